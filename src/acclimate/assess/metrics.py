@@ -1,0 +1,46 @@
+"""Accuracy against labels that are matched to the model's classes by name."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acclimate.data.imageset import ImageSet, Label, class_numbers, natural_order
+from acclimate.errors import AcclimateError, some_of
+from acclimate.model import Model
+
+
+def measure(model: Model, images: ImageSet) -> dict[str, Any]:
+    labels = [str(label) for label in images.labels or ()]
+    if class_numbers(set(labels), model.classes).max() < 0:
+        raise AcclimateError(
+            f"None of the classes in {images.origin} ({some_of(sorted(set(labels), key=natural_order))}) "
+            f"is one of the model's ({some_of(model.classes)}). Classes are matched by name."
+        )
+    predicted = np.concatenate([scores.numbers for scores in model.scan(images)])
+    if predicted.max() < 0:
+        raise AcclimateError(f"No image in {images.origin} could be read.")
+    return tally(labels, predicted, model.classes)
+
+
+def tally(labels: Sequence[str], predicted: np.ndarray, classes: Sequence[Label]) -> dict[str, Any]:
+    """An image of a class that the model lacks counts as wrong. An unreadable one (-1) is not counted."""
+    names = [str(name) for name in classes]
+    confusion: dict[str, Counter[str]] = {label: Counter() for label in sorted(set(labels), key=natural_order)}
+    for label, number in zip(labels, predicted.tolist(), strict=True):
+        if number >= 0:
+            confusion[label][names[number]] += 1
+    confusion = {label: row for label, row in confusion.items() if row}
+    per_class = {label: {"accuracy": row[label] / row.total(), "count": row.total()} for label, row in confusion.items()}
+    count = sum(row.total() for row in confusion.values())
+    known = set(names)
+    return {
+        "accuracy": sum(row[label] for label, row in confusion.items()) / count,
+        "mean_class_accuracy": float(np.mean([each["accuracy"] for each in per_class.values()])),
+        "count": count,
+        "unreadable": len(labels) - count,
+        "unknown_classes": [label for label in confusion if label not in known],
+        "per_class": per_class,
+        "confusion": {label: dict(row.most_common()) for label, row in confusion.items()},
+    }

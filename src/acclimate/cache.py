@@ -1,0 +1,114 @@
+"""The bounded disk cache of decoded images, features and unpacked archives."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from acclimate.errors import AcclimateError
+from acclimate.files import PARTIAL
+
+KINDS = ("pixels", "features", "archives")
+DEFAULT_GIGABYTES = 20
+# Written last, and holds the entry's size: an entry without it, or of another size, is not whole.
+SEAL = ".sealed"
+IN_USE_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    last_used: float
+
+
+def folder() -> Path:
+    return Path(os.environ.get("ACCLIMATE_CACHE") or user_cache_path("acclimate"))
+
+
+def limit() -> int:
+    text = os.environ.get("ACCLIMATE_CACHE_GB", DEFAULT_GIGABYTES)
+    try:
+        return int(float(text) * 1e9)
+    except (ValueError, OverflowError):
+        raise AcclimateError(f"ACCLIMATE_CACHE_GB must be a number, not {text!r}.") from None
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def fetch(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
+    """Return the folder for `key`, calling `fill` on an empty one first unless it is already whole."""
+    path = folder() / kind / key
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not _is_whole(path):
+                _build(path, fill)
+                _evict(keep=path)
+            os.utime(path)
+    except OSError as error:
+        raise AcclimateError(
+            f"Could not fill the cache in {folder()}: {error.strerror or error}. "
+            "Free some space (acclimate cache --clear), or set ACCLIMATE_CACHE to another folder."
+        ) from error
+    return path
+
+
+def entries() -> list[Entry]:
+    """Everything in the cache, least recently used first."""
+    found = []
+    for kind in KINDS:
+        for path in (folder() / kind).glob("*/"):
+            with suppress(OSError, ValueError):  # another run may be removing it
+                seal = path / SEAL
+                size = int(seal.read_text()) if seal.exists() else _size(path)
+                found.append(Entry(path, size, path.stat().st_mtime))
+    return sorted(found, key=lambda entry: entry.last_used)
+
+
+def clear() -> None:
+    for entry in entries():
+        shutil.rmtree(entry.path, ignore_errors=True)
+
+
+def _size(path: Path) -> int:
+    return sum(file.lstat().st_size for file in path.rglob("*") if file.is_file() and file != path / SEAL)
+
+
+def _is_whole(path: Path) -> bool:
+    seal = path / SEAL
+    return seal.is_file() and seal.read_bytes() == str(_size(path)).encode()
+
+
+def _build(path: Path, fill: Callable[[Path], None]) -> None:
+    for leftover in path.parent.glob(f"{path.name}*/"):
+        shutil.rmtree(leftover)
+    with tempfile.TemporaryDirectory(PARTIAL, path.name, path.parent) as draft:
+        content = Path(draft, "entry")
+        content.mkdir()
+        fill(content)
+        (content / SEAL).write_text(str(_size(content)))
+        content.rename(path)
+
+
+def _evict(keep: Path) -> None:
+    present = entries()
+    excess = sum(entry.size for entry in present) - limit()
+    for entry in present:
+        if excess <= 0:
+            break
+        # A mapped array outlives its file, but a draft or an unpacked archive is still read by name.
+        read_by_name = entry.path.suffix == PARTIAL or entry.path.parent.name == "archives"
+        if entry.path != keep and not (read_by_name and time.time() - entry.last_used < IN_USE_SECONDS):
+            shutil.rmtree(entry.path, ignore_errors=True)
+            excess -= entry.size

@@ -1,0 +1,118 @@
+"""What training sees of the two domains: rows to draw batches from, with no names and no target labels."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Augment = Callable[[Tensor], Tensor]
+# Sampling weights are whole numbers on this scale: a sum of integers is the same on every device.
+WEIGHT_SCALE = 2**40
+MPS_RESIDENT_BYTES = 2 * 10**9
+
+
+def as_input(rows: Tensor) -> Tensor:
+    """Stored rows as a network takes them: features as floats, pixels channels-first from 0 to 1."""
+    return rows.permute(0, 3, 1, 2) / 255 if rows.dtype == torch.uint8 else rows.float()
+
+
+class Unlabelled:
+    """Pixels or features, resident on the device if they fit and read from their memory map if not."""
+
+    def __init__(self, rows: np.ndarray, device: torch.device) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the map is read-only, and is only read
+            self.rows = torch.from_numpy(rows)
+        self.device = device
+        self.resident = _fits(rows.nbytes, device)
+        if self.resident:
+            self.rows = self.rows.to(device)
+        self._cumulative = torch.empty(len(rows), dtype=torch.int64, device=device)
+        self.weigh(torch.ones(len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def weigh(self, weights: Tensor) -> None:
+        """From now on, draw each row in proportion to its weight."""
+        self._cumulative.copy_((weights / weights.sum() * WEIGHT_SCALE).long().cumsum(0))
+
+    def pool(self, size: int) -> Tensor:
+        """Up to `size` different rows, at random."""
+        return torch.randperm(len(self))[:size].to(self.device)
+
+    def draw_only(self, index: Tensor) -> None:
+        self.weigh(torch.zeros(len(self), device=self.device).index_fill_(0, index, 1))
+
+    def draw(self, count: int) -> Tensor:
+        tickets = torch.randint(WEIGHT_SCALE, (count,), device=self.device) % self._cumulative[-1]
+        return torch.searchsorted(self._cumulative, tickets, right=True)
+
+    def take(self, index: Tensor) -> Tensor:
+        return as_input(self.rows.index_select(0, index.to(self.rows.device)).to(self.device))
+
+    def batches(self, size: int, index: Tensor | None = None) -> Iterator[Tensor]:
+        return map(self.take, (torch.arange(len(self)) if index is None else index).split(size))
+
+
+class Labelled(Unlabelled):
+    def __init__(self, rows: np.ndarray, labels: np.ndarray, device: torch.device) -> None:
+        super().__init__(rows, device)
+        self.labels = torch.from_numpy(labels).to(device)
+
+
+def _fits(size: int, device: torch.device) -> bool:
+    if device.type == "cuda":
+        return size < 0.3 * torch.cuda.mem_get_info(device)[0]
+    return device.type == "cpu" or size < MPS_RESIDENT_BYTES
+
+
+@dataclass
+class Sample:
+    """Rows drawn from one domain. Each view is made when it is first asked for."""
+
+    domain: Unlabelled
+    count: int
+    augment: Augment
+
+    @cached_property
+    def index(self) -> Tensor:
+        return self.domain.draw(self.count)
+
+    @cached_property
+    def clean(self) -> Tensor:
+        return self.domain.take(self.index)
+
+    @cached_property
+    def augmented(self) -> Tensor:
+        return _in_float32(self.augment, self.clean)
+
+
+@dataclass
+class LabelledSample(Sample):
+    domain: Labelled
+
+    @cached_property
+    def labels(self) -> Tensor:
+        return self.domain.labels[self.index]
+
+
+@dataclass
+class Batch:
+    source: LabelledSample
+    target: Sample
+    progress: Tensor  # the share of the stage that is done, as a tensor so that a CUDA graph sees it change
+
+    @cached_property
+    def both(self) -> Tensor:
+        """The source rows and then the target rows, augmented in one go."""
+        return _in_float32(self.source.augment, torch.cat([self.source.clean, self.target.clean]))
+
+
+def _in_float32(augment: Augment, inputs: Tensor) -> Tensor:
+    with torch.autocast(inputs.device.type, enabled=False):
+        return augment(inputs)

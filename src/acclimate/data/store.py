@@ -1,0 +1,93 @@
+"""An image set decoded once into a memory map.
+
+Rows are sorted by a hash of their pixels. File order usually follows the labels, so this is what keeps a
+target's labels, names and folders from having any effect on training.
+"""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from acclimate import cache, progress
+from acclimate.data.decode import Resize
+from acclimate.data.imageset import ImageSet
+from acclimate.data.stream import decoded_chunks
+from acclimate.errors import AcclimateError
+
+DECODER_VERSION = 1  # raise it when decoding changes, so that cached pixels are not reused
+
+
+@dataclass(frozen=True)
+class Store:
+    images: ImageSet
+    pixels: np.ndarray  # (readable images, size, size, 3) uint8
+    rows: np.ndarray  # for each stored image, its row in the image set
+    hashes: np.ndarray  # for each stored image, 16 bytes that identify its pixels
+    shapes: np.ndarray  # for each stored image, its original width and height
+    problems: dict[int, str]  # row in the image set -> why it is unreadable
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.hashes.tobytes()).hexdigest()[:32]
+
+
+def decode_to_store(images: ImageSet, resize: Resize, title: str = "Decoding") -> Store:
+    if images.fingerprint:
+        key = cache.digest(DECODER_VERSION, images.fingerprint(), resize)
+        return _open(images, cache.fetch("pixels", key, lambda folder: _fill(folder, images, resize, title)))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        _fill(Path(folder), images, resize, title)
+        return _open(images, Path(folder))
+
+
+def write_rows(path: Path, rows: Iterable[bytes], dtype: str, shape: tuple[int, ...]) -> None:
+    """Write a .npy file piece by piece. A writable map would crash the process on a full disk."""
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
+        file.writelines(rows)
+
+
+def _fill(folder: Path, images: ImageSet, resize: Resize, title: str) -> None:
+    hashes: list[bytes] = []
+    shapes = []
+    problems: dict[int, str] = {}
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as unsorted:
+        with progress.bar(title, len(images)) as advance:
+            for chunk in decoded_chunks(images, resize):
+                problems |= {len(hashes) + position: why for position, why in chunk.problems.items()}
+                hashes += [hashlib.sha256(image).digest()[:16] for image in chunk.pixels]
+                shapes.append(chunk.shapes)
+                chunk.pixels.tofile(unsorted)
+                advance(len(chunk.pixels))
+        if len(problems) == len(images):
+            raise AcclimateError(f"No image in {images.origin} could be read. {images.names[0]}: {problems[0]}.")
+        rows = sorted((row for row in range(len(images)) if row not in problems), key=hashes.__getitem__)
+        row_bytes = resize.size**2 * 3
+
+        def pixels_of(row: int) -> bytes:
+            unsorted.seek(row * row_bytes)
+            return unsorted.read(row_bytes)
+
+        write_rows(folder / "pixels.npy", map(pixels_of, rows), "|u1", (len(rows), resize.size, resize.size, 3))
+    sorted_hashes = np.array([hashes[row] for row in rows], "S16")
+    np.savez(folder / "index.npz", rows=rows, hashes=sorted_hashes, shapes=np.concatenate(shapes)[rows])
+    (folder / "problems.json").write_text(json.dumps(list(problems.items())))
+
+
+def _open(images: ImageSet, folder: Path) -> Store:
+    problems = dict(json.loads((folder / "problems.json").read_text()))
+    with np.load(folder / "index.npz") as index:
+        return Store(images, np.load(folder / "pixels.npy", mmap_mode="r"), problems=problems, **index)
+
+
+def report_unreadable(images: ImageSet, problems: dict[int, str]) -> None:
+    for row, why in problems.items():
+        progress.warn(f"Unreadable: {images.names[row]}: {why}")

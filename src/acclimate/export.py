@@ -1,0 +1,57 @@
+"""A model as one ONNX file that carries its own classes and resize rule."""
+
+import copy
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from acclimate.data.domains import as_input
+from acclimate.errors import AcclimateError
+from acclimate.files import write_bytes
+from acclimate.model import Model
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, classifier: nn.Module) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.classifier(as_input(pixels)).softmax(1)
+
+
+def export_onnx(model: Model, path: Path) -> None:
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise AcclimateError("Exporting needs the onnx extra: pip install onnx onnxscript")
+    size = model.blueprint.image_size
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's own deprecations
+        program = torch.onnx.export(
+            _FromPixels(copy.deepcopy(model.module).cpu()).eval(),
+            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+            input_names=["pixels"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, which hold this machine's paths
+    metadata = {
+        "classes": json.dumps(model.classes),
+        "size": str(size),
+        "resample": model.blueprint.resample,
+        "resize": "stretch to size x size; RGB; uint8; shape (batch, size, size, 3)",
+        "backbone_licence": model.blueprint.licence,
+    }
+    for key, value in metadata.items():
+        proto.metadata_props.add(key=key, value=value)
+    write_bytes(path, proto.SerializeToString())

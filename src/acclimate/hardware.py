@@ -1,0 +1,51 @@
+"""The device and the number format to compute in."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import torch
+
+from acclimate.errors import AcclimateError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.bfloat16 else "float32"
+
+    def autocast(self) -> AbstractContextManager[object]:
+        # The weight cache would go stale between the phases of a step, and inside a CUDA graph.
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
+
+    def repeatable(self) -> AbstractContextManager[object]:
+        """Pick cuDNN kernels by rule, not by timing, so that a seed gives one result."""
+        return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    chosen = _device(device)
+    return Hardware(chosen, _has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16")
+
+
+def _device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        name = next(kind for kind, count in present.items() if count)
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise AcclimateError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.") from None
+    if (device.index or 0) >= present.get(device.type, 0):
+        raise AcclimateError(f"The device {name!r} is not available here. Use --device cpu.")
+    return device
+
+
+def _has_native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32, so mere support is not enough."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,55 @@
+"""The default: self-training on confident pseudo-labels, as in TripNet, with a curriculum and strong augmentation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from acclimate.data.domains import Batch
+from acclimate.methods.base import Method, Options, register
+from acclimate.methods.curriculum import admit, vote
+from acclimate.methods.job import Job
+from acclimate.methods.plan import Losses
+
+RAMP = 0.85  # the share of the steps after which `last_share` is reached
+IMAGES_PER_NEIGHBOUR = 8  # in an average class; more neighbours than that would outvote the small classes
+
+
+@dataclass(frozen=True)
+class AutoOptions(Options):
+    pool: int = 4096  # target images labelled afresh each round; at least 16 a class
+    first_share: float = 0.2
+    last_share: float = 1.0
+    by_class: float = 0.5
+    neighbours: int = 10
+    anchor: float = 0.5
+
+
+@register
+class Auto(Method):
+    name = "auto"
+    defaults = AutoOptions()
+    options: AutoOptions
+    pseudo_labels: Tensor
+
+    def __init__(self, job: Job, options: AutoOptions) -> None:
+        super().__init__(job, options)
+        self.register_buffer("pseudo_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
+
+    def before_round(self, progress: float) -> None:
+        job, options = self.job, self.options
+        pool = job.target.pool(max(options.pool, min(16 * job.classes, 32_768)))
+        logits, features = job.infer(self.network, job.target, pool)
+        unadapted_logits, _ = job.infer(self.unadapted, job.target, pool)
+        neighbours = min(options.neighbours, len(pool) // (job.classes * IMAGES_PER_NEIGHBOUR))
+        confidence, labels = vote(logits, features, unadapted_logits, neighbours, options.anchor).max(1)
+        share = options.first_share + (options.last_share - options.first_share) * min(1, progress / RAMP)
+        self.pseudo_labels[pool] = labels
+        job.target.draw_only(pool[admit(confidence, labels, share, options.by_class)])
+
+    def losses(self, batch: Batch) -> Losses:
+        source, target = self.network(batch.both).logits.chunk(2)
+        return {
+            "source": self.cross_entropy(source, batch.source.labels),
+            "target": self.cross_entropy(target, self.pseudo_labels[batch.target.index]),
+        }

@@ -1,0 +1,31 @@
+"""DANN: Ganin et al., "Domain-Adversarial Training of Neural Networks", 2016."""
+
+from torch import Tensor
+
+from acclimate.losses import discrimination, reversal_ramp, reverse_gradient
+from acclimate.methods.aligning import AligningMethod, WeightedOptions
+from acclimate.methods.base import register
+from acclimate.methods.job import Job
+from acclimate.nets.heads import perceptron
+from acclimate.nets.network import Output
+
+
+@register
+class Dann(AligningMethod):
+    name = "dann"
+
+    def __init__(self, job: Job, options: WeightedOptions) -> None:
+        super().__init__(job, options)
+        self.discriminator = perceptron([self.evidence_width(), 256, 256, 1])
+
+    def evidence_width(self) -> int:
+        return self.network.width
+
+    def evidence(self, output: Output) -> Tensor:
+        """What the discriminator reads."""
+        return output.features
+
+    def adaptation(self, source: Output, target: Output, progress: Tensor) -> Tensor:
+        strength = reversal_ramp(progress)
+        logits = (self.discriminator(reverse_gradient(self.evidence(each), strength)) for each in (source, target))
+        return discrimination(*logits) / 2

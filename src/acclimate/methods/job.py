@@ -1,0 +1,59 @@
+"""What a method is given, and how much work each effort buys."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from acclimate.data.domains import Labelled, Unlabelled
+from acclimate.hardware import Hardware
+from acclimate.nets.backbone import Backbone
+from acclimate.nets.blueprint import Blueprint
+from acclimate.nets.network import Network, infer
+from acclimate.settings import WORK
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The schedule that suits a kind of backbone."""
+
+    warm_steps: int
+    steps: int
+    round_steps: int
+    rate: float
+    muon_rate: float = 0.0
+
+
+def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> Budget:
+    work = WORK[effort]
+    if blueprint.frozen:
+        # A head converges in moments, so effort buys a larger backbone rather than many more steps.
+        scale = work**0.5 * min(max(1, (images / 4000) ** 0.5, classes / 100), 10)
+        return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3)
+    if blueprint.architecture:
+        return Budget(100 * work, 200 * work, 50, 5e-5)
+    scale = work * min(max(0.15, (images / 10_000) ** 0.5), 1)
+    return Budget(_rounded(1400 * scale, 100), _rounded(2400 * scale, 100), 100, 3e-3, 0.02)
+
+
+def _rounded(steps: float, unit: int) -> int:
+    return round(steps / unit) * unit
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Labelled
+    target: Unlabelled
+    classes: int
+    backbone: Backbone
+    augment: nn.Module
+    hardware: Hardware
+    budget: Budget
+
+    def new_network(self) -> Network:
+        return self.backbone.new_network(self.classes)
+
+    def infer(self, network: Network, domain: Unlabelled, index: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The logits and features of a domain's clean rows, or of those at `index`."""
+        blueprint = self.backbone.blueprint
+        size = 4096 if blueprint.frozen else blueprint.inference_batch
+        return infer(network, domain.batches(size, index), self.hardware)

@@ -1,0 +1,91 @@
+"""VADA: Shu et al., "A DIRT-T Approach to Unsupervised Domain Adaptation", 2018; Eq. 1 to 3 of Wu et al., 2019."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from acclimate import losses
+from acclimate.data.domains import Batch
+from acclimate.methods.base import Method, Options, register
+from acclimate.methods.job import Job
+from acclimate.methods.plan import Losses, Phase
+from acclimate.nets.average import Average
+from acclimate.nets.heads import perceptron
+from acclimate.nets.network import Network, Output, statistics_frozen
+
+
+@dataclass(frozen=True)
+class VadaOptions(Options):
+    label_smoothing: float = 0.0
+    domain_weight: float = 0.01
+    source_vat_weight: float = 0.0
+    target_weight: float = 0.1  # of the entropy and of VAT
+    radius: float = 3.5  # for pixels from -1 to 1
+    probe: float = 1.0  # the paper's 1e-6 works only where dropout and noise supply the direction
+    average: float = 0.998  # decay of the moving average that is delivered
+
+
+@register
+class Vada(Method):
+    name = "vada"
+    defaults = VadaOptions()
+    cost = 2.2
+    options: VadaOptions
+
+    def __init__(self, job: Job, options: VadaOptions) -> None:
+        super().__init__(job, options)
+        self.discriminator = perceptron([self.network.middle_width, 100, 1])
+        self.average = Average(self.network, options.average)
+
+    def trained(self) -> list[torch.nn.Module]:
+        return [self.network]
+
+    def phases(self) -> list[Phase]:
+        main = Phase(self.losses, self.trained(), self.optimiser(), fresh_batch=True)
+        if not self.options.domain_weight:
+            return [main]
+        return [Phase(self.discriminator_losses, [self.discriminator], self.optimiser()), main]
+
+    def discriminator_losses(self, batch: Batch) -> Losses:
+        with torch.no_grad(), statistics_frozen(self.network):
+            middles = [self.network(sample.augmented).middle for sample in (batch.source, batch.target)]
+        return {"discriminator": losses.discrimination(*map(self.discriminator, middles)) / 2}
+
+    def losses(self, batch: Batch) -> Losses:
+        return self.adaptation_losses(batch, self.network(batch.target.augmented))
+
+    def adaptation_losses(self, batch: Batch, target: Output) -> Losses:
+        """Eq. 1. Only the pass that made `target` updates batch norm's running statistics."""
+        options = self.options
+        with statistics_frozen(self.network):
+            source = self.network(batch.source.augmented)
+        terms = {
+            "source": self.cross_entropy(source.logits, batch.source.labels),
+            **self.target_losses(batch, target),
+        }
+        if options.domain_weight:
+            domains = self.discriminator(source.middle), self.discriminator(target.middle)
+            terms["domain"] = options.domain_weight * losses.confusion(*domains, "swapped") / 2
+        if options.source_vat_weight:
+            terms["source_vat"] = options.source_vat_weight * self.vat(self.network, batch.source.augmented, source)
+        return terms
+
+    def target_losses(self, batch: Batch, target: Output) -> Losses:
+        weight = self.options.target_weight
+        return {
+            "entropy": weight * losses.entropy(target.logits),
+            "target_vat": weight * self.vat(self.network, batch.target.augmented, target),
+        }
+
+    def vat(self, network: Network, inputs: Tensor, clean: Output) -> Tensor:
+        scale = 0.5 if inputs.ndim == 4 else 1.0  # our pixels span 1, and the paper's 2
+        radius, probe = scale * self.options.radius, scale * self.options.probe
+        with statistics_frozen(network):
+            return losses.virtual_adversarial(lambda x: network(x).logits, inputs, clean.logits, radius, probe)
+
+    def after_step(self) -> None:
+        self.average.follow(self.network)
+
+    def delivered(self) -> Network:
+        return self.average.network if self.average.updates else self.network

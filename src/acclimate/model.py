@@ -1,0 +1,168 @@
+"""A classifier with its classes and preprocessing: predict, save and load."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from acclimate import progress
+from acclimate.data.domains import as_input
+from acclimate.data.imageset import ImageSet, Label
+from acclimate.data.layouts import open_images
+from acclimate.data.store import report_unreadable
+from acclimate.data.stream import decoded_chunks
+from acclimate.errors import AcclimateError
+from acclimate.files import read_text, write_json
+from acclimate.hardware import Hardware, choose_hardware
+from acclimate.nets.backbone import DESIGNS, Backbone
+from acclimate.nets.blueprint import Blueprint
+from acclimate.nets.network import Network, evaluating
+from acclimate.tensors import load_tensors, save_tensors
+
+FORMAT_VERSION = 1
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+MODEL_FOLDER = "model"
+
+
+class Classifier(nn.Module):
+    """Float images, (N, 3, size, size) from 0 to 1, to logits."""
+
+    def __init__(self, prefix: nn.Module, network: Network) -> None:
+        super().__init__()
+        self.prefix, self.network = prefix, network
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self.prefix(images)).logits
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The model's view of a run of consecutive images. An unreadable image's rows are NaN."""
+
+    rows: range
+    probabilities: np.ndarray
+    features: np.ndarray
+
+    @property
+    def readable(self) -> np.ndarray:
+        return ~np.isnan(self.probabilities[:, 0])
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The predicted class of each image, or -1."""
+        return np.where(self.readable, self.probabilities.argmax(1), -1)
+
+
+class Model:
+    """Each method that takes images takes what `adapt` does: paths, arrays, Pillow images or a dataset."""
+
+    def __init__(self, module: Classifier, classes: Sequence[Label], blueprint: Blueprint, hardware: Hardware) -> None:
+        self.module = module.to(hardware.device).eval()
+        self.classes = list(classes)
+        self.blueprint = blueprint
+        self.hardware = hardware
+        self.summary: dict[str, Any] = {}  # of the run that made it
+
+    def __repr__(self) -> str:
+        return f"Model({self.blueprint.backbone!r}, {len(self.classes)} classes)"
+
+    def predict(self, images: Any) -> np.ndarray:
+        """A member of `classes` for each image, or None for one that cannot be read."""
+        numbers = np.concatenate([scores.numbers for scores in self.scan(open_images(images, "predict"))])
+        return np.array(self.classes if numbers.min() >= 0 else [*self.classes, None])[numbers]
+
+    def predict_proba(self, images: Any) -> np.ndarray:
+        """A row for each image, with a column for each of `classes`."""
+        return np.concatenate([scores.probabilities for scores in self.scan(open_images(images, "predict"))])
+
+    def transform(self, images: Any) -> np.ndarray:
+        """The features that the classifier's head reads, a row for each image."""
+        return np.concatenate([scores.features for scores in self.scan(open_images(images, "predict"))])
+
+    def scan(self, images: ImageSet) -> Iterator[Scores]:
+        """Score a set of any size, a chunk at a time."""
+        start = 0
+        with progress.bar("Predicting", len(images)) as advance:
+            for chunk in decoded_chunks(images, self.blueprint.resize):
+                report_unreadable(images, {start + position: why for position, why in chunk.problems.items()})
+                pixels = torch.from_numpy(chunk.pixels).to(self.hardware.device)
+                with evaluating(self.module, self.hardware):
+                    inputs = torch.cat([self.module.prefix(as_input(part)) for part in pixels.split(self.blueprint.inference_batch)])
+                scores = self.score_inputs(inputs, range(start, start + len(pixels)))
+                scores.probabilities[list(chunk.problems)] = scores.features[list(chunk.problems)] = np.nan
+                yield scores
+                start += len(pixels)
+                advance(len(pixels))
+
+    def score_inputs(self, inputs: Tensor, rows: range) -> Scores:
+        """Score what the frozen prefix has already seen."""
+        with evaluating(self.module, self.hardware):
+            logits, features, _ = self.module.network(inputs)
+        return Scores(rows, logits.softmax(1).cpu().numpy(), features.cpu().numpy())
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a folder that `load` opens on any machine, with no data and no network."""
+        folder = Path(path)
+        if not overwrite and any((folder / name).exists() for name in (CONFIG, WEIGHTS, MODEL_FOLDER)):
+            raise AcclimateError(f"{folder} already holds a model. Choose another path, or pass overwrite=True.")
+        # A local backbone's place on this machine is nobody else's business.
+        blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name)
+        save_tensors(folder / WEIGHTS, self.module.state_dict())
+        write_json(folder / CONFIG, {"format_version": FORMAT_VERSION, "classes": self.classes, **asdict(blueprint)})
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX file. See docs/deploying.md."""
+        from acclimate.export import export_onnx
+
+        export_onnx(self, Path(path))
+
+
+def load(path: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Model:
+    """Open a run, or a folder written by `Model.save`."""
+    folder = _model_folder(Path(path).expanduser())
+    hardware = choose_hardware(device, precision)
+    classes, blueprint = _read_config(folder / CONFIG)
+    weights, _ = load_tensors(folder / WEIGHTS)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            backbone = Backbone(blueprint, weights=False)
+            module = Classifier(backbone.prefix, backbone.new_network(len(classes)))
+        module.load_state_dict(weights)
+    except (RuntimeError, TypeError) as error:
+        raise AcclimateError(f"The weights in {folder} do not fit its {CONFIG}.") from error
+    return Model(module, classes, blueprint, hardware)
+
+
+def _model_folder(path: Path) -> Path:
+    for folder in (path / MODEL_FOLDER, path):
+        if (folder / CONFIG).is_file():
+            return folder
+    if (path / "config.toml").is_file():
+        raise AcclimateError(f"The run in {path} has not finished. Continue it with acclimate adapt --resume.")
+    raise AcclimateError(f"{path} is not a run or a saved model." if path.exists() else f"{path} does not exist.")
+
+
+def _read_config(path: Path) -> tuple[list[Label], Blueprint]:
+    text = read_text(path)
+    try:
+        config = dict(json.loads(text))
+        version = config.pop("format_version")
+        if version <= FORMAT_VERSION:
+            classes, blueprint = list(config.pop("classes")), Blueprint(**config)
+    except (ValueError, KeyError, TypeError) as error:
+        raise AcclimateError(f"{path} is not the config of an Acclimate model ({error!r}).") from error
+    if version > FORMAT_VERSION:
+        raise AcclimateError(
+            f"{path.parent} was saved in format {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
+            "Upgrade Acclimate to open it."
+        )
+    if not blueprint.architecture and blueprint.backbone not in DESIGNS:
+        raise AcclimateError(f"{path.parent} needs the backbone {blueprint.backbone!r}, which is not registered.")
+    return classes, blueprint

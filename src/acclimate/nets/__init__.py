@@ -1,0 +1,1 @@
+"""Encoders and heads, and the backbone that puts them together."""

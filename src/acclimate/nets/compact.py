@@ -1,0 +1,33 @@
+"""The compact CNN that learns small symbol-like images from scratch."""
+
+from torch import Tensor, nn
+
+from acclimate.data.augment import standardise
+from acclimate.nets.network import Taps
+
+
+def convolution(before: int, after: int, kernel: int = 3, stride: int = 1, leak: float = 0.0) -> nn.Sequential:
+    """A convolution, batch norm and (leaky) ReLU."""
+    return nn.Sequential(
+        nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2, bias=False),
+        nn.BatchNorm2d(after),
+        nn.LeakyReLU(leak, inplace=True) if leak else nn.ReLU(inplace=True),
+    )
+
+
+class CompactEncoder(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lower = nn.Sequential(
+            convolution(3, width, kernel=4, stride=2),
+            convolution(width, width),
+            nn.MaxPool2d(2),
+            convolution(width, 2 * width),
+            convolution(2 * width, 2 * width),
+            nn.MaxPool2d(2),
+        )
+        self.upper = nn.Sequential(convolution(2 * width, 4 * width), convolution(4 * width, 4 * width))
+
+    def forward(self, images: Tensor) -> Taps:
+        middle = self.lower(standardise(images))
+        return Taps(self.upper(middle).mean((2, 3)), middle)

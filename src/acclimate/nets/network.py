@@ -1,0 +1,81 @@
+"""The trainable part of a classifier, and what it returns."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from acclimate.hardware import Hardware
+
+
+class Taps(NamedTuple):
+    """What an encoder returns, if it has more to offer than one tensor of features."""
+
+    features: Tensor
+    middle: Tensor  # an earlier layer, for discriminators that read one
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    features: Tensor
+    middle: Tensor
+
+    def halves(self) -> tuple["Output", "Output"]:
+        """The source's and the target's part of one joint pass."""
+        source, target = zip(*(tap.chunk(2) for tap in self), strict=True)
+        return Output(*source), Output(*target)
+
+
+def encode(encoder: nn.Module, inputs: Tensor) -> Taps:
+    taps = encoder(inputs)
+    return taps if isinstance(taps, Taps) else Taps(taps.flatten(1), taps)
+
+
+class Network(nn.Module):
+    def __init__(self, encoder: nn.Module, head: nn.Module, width: int, middle_width: int) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+        self.width, self.middle_width = width, middle_width
+
+    def forward(self, inputs: Tensor) -> Output:
+        if inputs.ndim == 4:
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        features, middle = encode(self.encoder, inputs)
+        features = features.float()
+        # The head is cheap, and in bfloat16 close logits would tie.
+        with torch.autocast(inputs.device.type, enabled=False):
+            return Output(self.head(features), features, middle)
+
+
+@contextmanager
+def evaluating(module: nn.Module, hardware: Hardware) -> Iterator[None]:
+    was_training = module.training
+    module.eval()
+    try:
+        with torch.no_grad(), hardware.autocast(), hardware.repeatable():
+            yield
+    finally:
+        module.train(was_training)
+
+
+def infer(network: Network, batches: Iterable[Tensor], hardware: Hardware) -> tuple[Tensor, Tensor]:
+    """The logits and the features of every input."""
+    with evaluating(network, hardware):
+        logits, features = zip(*(network(batch)[:2] for batch in batches), strict=True)
+    return torch.cat(logits), torch.cat(features)
+
+
+@contextmanager
+def statistics_frozen(module: nn.Module) -> Iterator[None]:
+    """Normalise by each batch as usual, but leave the running statistics as they are."""
+    norms = [layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.momentum = 0.0
+    try:
+        yield
+    finally:
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum

@@ -1,0 +1,100 @@
+"""Every setting, defined once for the command line, TOML files and Python."""
+
+import dataclasses
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from acclimate.errors import AcclimateError, some_of
+from acclimate.files import read_text
+
+Effort = Literal["quick", "normal", "best"]
+WORK: dict[str, int] = {"quick": 1, "normal": 5, "best": 30}
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Which kinds of change the augmented view may make. See docs/settings.md."""
+
+    affine: bool = True
+    clutter: bool = True
+    invert: bool = True
+    saturation: bool = True
+    gain: bool = True
+    blur: bool = True
+    lighting: bool = True
+    noise: bool = True
+    cutout: bool = True
+    crop: bool = True
+    mix: bool = True
+    dropout: bool = True
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "auto"
+    backbone: str = "auto"
+    effort: Effort = "normal"
+    seed: int = 0
+    device: str = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    image_size: int = 0  # 0 lets the backbone and the images decide
+    fine_tune: bool = False  # train a pretrained backbone instead of caching its features
+    augment: Augmentation = Augmentation()
+    options: dict[str, Any] = field(default_factory=dict)  # checked against the method's own Options
+
+    def __post_init__(self) -> None:
+        if self.image_size and not 16 <= self.image_size <= 1024:
+            raise AcclimateError(f"image_size must be from 16 to 1024, not {self.image_size}.")
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:
+    choices = list(known)
+    close = difflib.get_close_matches(name, choices, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {some_of(choices, 20)}."
+    return AcclimateError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def changed(base: T, changes: Mapping[str, Any]) -> T:
+    """Copy a frozen dataclass with checked changes. Tables merge with what is there."""
+    kinds = get_type_hints(type(base))
+    values = {}
+    for name, value in changes.items():
+        if name not in kinds:
+            raise unknown("setting", name, kinds)
+        values[name] = _checked(name, value, kinds[name], getattr(base, name))
+    return dataclasses.replace(base, **values)  # type: ignore[type-var]
+
+
+def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
+    if hasattr(value, "item"):  # a NumPy scalar, as parameter searches hand out
+        value = value.item()
+    if type(None) in get_args(kind):
+        return None if value is None else _checked(name, value, get_args(kind)[0], current)
+    if dataclasses.is_dataclass(kind) or isinstance(current, dict):
+        if isinstance(value, Mapping):
+            return {**current, **value} if isinstance(current, dict) else changed(current, value)
+        valid, wanted = type(value) is kind, "a table of settings"
+    elif get_origin(kind) is Literal:
+        valid, wanted = value in get_args(kind), f"one of {some_of(get_args(kind))}"
+    elif kind is float:
+        valid, wanted = type(value) in (int, float) and 0 <= value < math.inf, "a number, 0 or more"
+    elif kind is int:
+        valid, wanted = type(value) is int and 0 <= value < 2**63, "a whole number, 0 or more"
+    else:
+        valid, wanted = isinstance(value, kind), "true or false" if kind is bool else "text"
+    if not valid:
+        raise AcclimateError(f"The setting {name} must be {wanted}, not {value!r}.")
+    return value
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise AcclimateError(f"{path} is not valid TOML: {error}.") from None

@@ -1,0 +1,31 @@
+"""A training run's whole state at the end of a round, in one atomically written file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """No random state is kept: each round seeds itself from its own number."""
+
+    stage: int
+    step: int
+    method: dict[str, Tensor]
+    optimisers: dict[str, Tensor]
+    history: list[dict[str, Any]]
+
+    def save(self, path: Path) -> None:
+        place = json.dumps({"stage": self.stage, "step": self.step, "history": self.history})
+        save_tensors(path, prefixed({"method": self.method, "optimisers": self.optimisers}), {"place": place})
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        tensors, notes = load_tensors(path)
+        method, optimisers = unprefixed(tensors, "method"), unprefixed(tensors, "optimisers")
+        return cls(method=method, optimisers=optimisers, **json.loads(notes["place"]))

@@ -1,0 +1,69 @@
+"""A phase's optimisers, with rates computed on the device from the progress of the stage."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from acclimate.hardware import Hardware
+from acclimate.methods.plan import Phase
+from acclimate.training.muon import Muon
+
+WEIGHT_DECAY = 0.05
+PEAK = 0.2  # the share of a stage at which the one-cycle rate is highest
+
+
+def one_cycle(progress: Tensor) -> Tensor:
+    return torch.minimum(progress / PEAK, (1 - progress) / (1 - PEAK)) + 1e-3
+
+
+class PhaseOptimiser:
+    def __init__(self, phase: Phase, hardware: Hardware) -> None:
+        self.plan = plan = phase.optimiser
+        self.parameters = [p for module in phase.modules for p in module.parameters() if p.requires_grad]
+        self.rate = torch.tensor(float(plan.rate), device=hardware.device)
+        self.muon_rate = torch.tensor(float(plan.muon_rate), device=hardware.device)
+        # The first convolution reads three channels, and is too narrow a matrix to orthogonalise.
+        kernels = [p for p in self.parameters if plan.muon_rate and p.ndim == 4 and p.shape[1] > 3]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(
+                [p for p in self.parameters if all(p is not kernel for kernel in kernels)],
+                self.rate,
+                betas=(0.5, 0.999) if plan.kind == "adam" else (0.9, 0.999),
+                weight_decay=0.0 if plan.kind == "adam" else WEIGHT_DECAY,
+                fused=True,
+                capturable=hardware.device.type == "cuda",
+            )
+        ]
+        if kernels:
+            dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
+            self.optimisers.append(Muon(kernels, self.muon_rate, WEIGHT_DECAY, dtype))
+
+    def descend(self, loss: Tensor, progress: Tensor) -> None:
+        """Move this phase's parameters, and give no gradient to any others."""
+        if self.plan.kind == "one-cycle":
+            factor = one_cycle(progress)
+            torch.mul(factor, self.plan.rate, out=self.rate)
+            torch.mul(factor, self.plan.muon_rate, out=self.muon_rate)
+        for parameter in self.parameters:
+            parameter.grad = None
+        loss.backward(inputs=self.parameters)
+        for optimiser in self.optimisers:
+            optimiser.step()
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, optimiser in enumerate(self.optimisers)
+            for index, parameter in enumerate(optimiser.param_groups[0]["params"])
+            for name, value in optimiser.state.get(parameter, {}).items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for key, value in state.items():
+            number, index, name = key.split(".")
+            optimiser = self.optimisers[int(number)]
+            parameter = optimiser.param_groups[0]["params"][int(index)]
+            # Fused kernels need the moments laid out in memory exactly as their parameter is.
+            like = parameter if value.ndim else value.to(parameter.device)
+            optimiser.state[parameter][name] = torch.empty_like(like).copy_(value)

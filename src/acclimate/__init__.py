@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 from acclimate.errors import AcclimateError
 
 if TYPE_CHECKING:
-    from acclimate.api import adapt, evaluate
+    from acclimate.api import adapt, compare, evaluate
     from acclimate.estimator import AcclimateClassifier
     from acclimate.model import Model, load
 
 __version__ = "0.1.0"
-__all__ = ["AcclimateClassifier", "AcclimateError", "Model", "adapt", "evaluate", "load"]
+__all__ = ["AcclimateClassifier", "AcclimateError", "Model", "adapt", "compare", "evaluate", "load"]
 
 # Imported on first use: torch takes over a second, which `--help` and decoding workers must not pay.
 _HOMES = {
     "adapt": "api",
+    "compare": "api",
     "evaluate": "api",
     "AcclimateClassifier": "estimator",
     "Model": "model",

@@ -2,23 +2,33 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from torch import nn
 
-from acclimate import __version__, progress
+from acclimate import cache, progress
 from acclimate.assess.metrics import measure
+from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts import open_images
-from acclimate.model import MODEL_FOLDER, Model, Scores, load
-from acclimate.predictions import COLUMNS, prediction_rows, save_table
-from acclimate.runs import PREDICTIONS, Run
+from acclimate.errors import AcclimateError
+from acclimate.hardware import choose_hardware
+from acclimate.model import Model, holds_model, load
+from acclimate.monitor import Monitor
+from acclimate.nets.backbone import CUSTOM
+from acclimate.outcome import solve
+from acclimate.outputs import write_outputs
+from acclimate.problem import options_of
+from acclimate.review import Reviewed, match_answers, read_answers
+from acclimate.runs import Run
 from acclimate.settings import Settings, changed, read_toml
-from acclimate.task import Task, options_of
+from acclimate.task import Task
+from acclimate.training import processes
 
 PathLike = str | os.PathLike[str]
+Config = PathLike | Mapping[str, Any] | None
 
 
 def adapt(
@@ -26,47 +36,111 @@ def adapt(
     target: Any,
     *,
     output: PathLike | None = None,
-    config: PathLike | Mapping[str, Any] | None = None,
+    config: Config = None,
+    labels: PathLike | None = None,
+    monitor: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
     **settings: Any,
 ) -> Model:
-    """Train a classifier for the unlabelled `target` from the labelled `source`.
+    """Train a classifier for the unlabelled `target`. Any labels that the target has are never read.
 
-    `source` is a path, an (images, labels) pair, a torch dataset, or a list of those; `target` is a path,
-    an array, a dataset or a list. Any labels that the target has are never read. `output` names a run folder
-    to write. `settings` are the fields of `Settings` (method, backbone, effort, seed, device and so on), and
-    win over those in `config`, a TOML file or a dict.
+    Args:
+        source: a path, an (images, labels) pair, a torch dataset, or a list of those; or a saved model.
+        target: a path, an array, a dataset or a list.
+        output: a run folder to write.
+        config: settings as a TOML file or a dict.
+        labels: a filled-in review.csv.
+        monitor: labelled images whose accuracy is logged, and never used.
+        settings: fields of `Settings` (method, backbone, effort, seed, device and so on), which win over `config`.
+            `backbone` may also be a `torch.nn.Module`.
     """
     started = time.monotonic()
     run = Run(Path(output).expanduser(), resume, overwrite) if output is not None else None
-    chosen = run.settings() if run else Settings()
-    chosen = changed(chosen, config if isinstance(config, Mapping) else read_toml(Path(config)) if config else {})
-    chosen = changed(chosen, settings)
-    options_of(chosen)
-    with progress.shown(verbose), run.claimed(chosen) if run else nullcontext():
-        task = Task.prepare(open_images(source, "source"), open_images(target, "target"), chosen)
-        if run:
-            run.begin(chosen, task.digest)
-            if run.finished:
-                model = load(run.path, chosen.device, chosen.precision)
-                model.summary = run.summary()
-                return model
-        method, _ = task.train(chosen, run.path if run else None)
-        model = task.model_of(method.delivered())
-        model.summary = {"method": chosen.method, "seconds": time.monotonic() - started, "v": __version__}
-        if run:
-            model.save(run.path / MODEL_FOLDER, overwrite=True)
-            logits, features = method.job.infer(method.delivered(), method.job.target)
-            p = np.full((len(task.target.images), len(task.classes)), np.nan)
-            p[task.target.rows] = logits.softmax(1).cpu().numpy()
-            rows = prediction_rows(task.target.images.names, task.classes, Scores(range(len(p)), p, p))
-            save_table(run.path / PREDICTIONS, COLUMNS, rows)
-            run.finish(model.summary)
-    return model
+    if resume and run is None:
+        raise AcclimateError("Resuming needs the run's folder: pass output.")
+    chosen, encoder = _settings(run.settings() if run else Settings(), config, settings)
+    processes.join(choose_hardware(chosen.device).device)
+    written = run if processes.rank() == 0 else None
+    with progress.shown(verbose and processes.rank() == 0), written.claimed(chosen) if written else nullcontext():
+        answers = read_answers(Path(labels)) if labels else []
+        if labels and not answers:
+            raise AcclimateError(f"{labels} has no labels yet. Fill in its label column.")
+        opened = _open_source(source, [chosen], run)
+        monitored = None if monitor is None else open_images(monitor, "score")
+        task = Task.prepare(opened, open_images(target, "target"), chosen, encoder)
+        reviewed = match_answers(answers, Path(labels), task.target, task.classes) if labels else Reviewed({}, {})
+        watcher = Monitor(monitored, task) if monitored else None
+        finished = run and run.finished
+        processes.wait_for_all()
+        if written:
+            written.begin(chosen, cache.digest(task.digest, reviewed.chosen))
+        processes.wait_for_all()
+        if run and finished:
+            return load(run.path, chosen.device, chosen.precision, encoder)
+        outcome = solve(task, chosen, reviewed, watcher, run.path if run else None)
+        if written:
+            write_outputs(outcome, written.path)
+        outcome.model.summary["seconds"] = round(time.monotonic() - started, 2)
+        if written:
+            written.finish(outcome.model.summary)
+    return outcome.model
+
+
+def compare(
+    source: Any,
+    target: Any,
+    methods: Sequence[str],
+    *,
+    score: Any = None,
+    config: Config = None,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Run several methods on one decoded store and one feature cache, and return each one's summary.
+
+    `seconds` leaves out the shared work. With labelled images in `score`, each has an `accuracy` too.
+    """
+    shared, encoder = _settings(Settings(), config, settings)
+    each = [changed(shared, {"method": name}) for name in methods]
+    opened = _open_source(source, each, None)
+    scored = None if score is None else open_images(score, "score")
+    task = Task.prepare(opened, open_images(target, "target"), shared, encoder)
+    scorer = Monitor(scored, task) if scored else None
+    _ = task.problem  # the features, before any clock starts
+    summaries = []
+    for chosen in each:
+        progress.note(f"Method: {chosen.method}")
+        started = time.monotonic()
+        outcome = solve(task, chosen, Reviewed({}, {}))
+        summary = {**outcome.model.summary, "seconds": round(time.monotonic() - started, 2)}
+        if scorer:
+            summary["accuracy"] = scorer.score(outcome.method, outcome.assessment.network)["accuracy"]
+        summaries.append(summary)
+    return summaries
 
 
 def evaluate(model: Model | PathLike, labelled: Any) -> dict[str, Any]:
     """Score a model, or the one in a run, on labelled images given in any form that a source may take."""
     return measure(model if isinstance(model, Model) else load(model), open_images(labelled, "score"))
+
+
+def _settings(base: Settings, config: Config, given: Mapping[str, Any]) -> tuple[Settings, nn.Module | None]:
+    if config is not None:
+        base = changed(base, config if isinstance(config, Mapping) else read_toml(Path(config)))
+    if isinstance(encoder := given.get("backbone"), nn.Module):
+        return changed(base, {**given, "backbone": CUSTOM}), encoder
+    return changed(base, given), None
+
+
+def _open_source(source: Any, uses: Sequence[Settings], run: Run | None) -> ImageSet | Model:
+    """Also checks each method's options, so that a slip is refused before any work."""
+    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    saved = isinstance(only, str | os.PathLike) and holds_model(Path(only))
+    for settings in uses:
+        options_of(settings, source_free=saved or isinstance(only, Model))
+    if saved and run and Path(only).resolve().is_relative_to(run.path.resolve()):
+        raise AcclimateError(f"The new run would replace {only}, which it starts from. Choose another folder with -o.")
+    if saved:
+        return load(only, uses[0].device, uses[0].precision)
+    return only if isinstance(only, Model) else open_images(source, "source")

@@ -1,5 +1,6 @@
 """The device and the number format to compute in."""
 
+import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -35,12 +36,16 @@ def _device(name: str) -> torch.device:
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if name == "auto":
         name = next(kind for kind, count in present.items() if count)
+    if name == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         device = torch.device(name)
     except RuntimeError:
         raise AcclimateError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.") from None
     if (device.index or 0) >= present.get(device.type, 0):
         raise AcclimateError(f"The device {name!r} is not available here. Use --device cpu.")
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # graphs are captured, and processes meet, on the current device
     return device
 
 

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from acclimate import progress
+from acclimate.data import probe
 from acclimate.data.domains import as_input
 from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.layouts import open_images
@@ -20,35 +22,41 @@ from acclimate.data.stream import decoded_chunks
 from acclimate.errors import AcclimateError
 from acclimate.files import read_text, write_json
 from acclimate.hardware import Hardware, choose_hardware
-from acclimate.nets.backbone import DESIGNS, Backbone
+from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
+from acclimate.nets.features import fast_prefix
 from acclimate.nets.network import Network, evaluating
-from acclimate.tensors import load_tensors, save_tensors
+from acclimate.profile import DriftWatch, Profile
+from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
+from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-MODEL_FOLDER = "model"
 
 
 class Classifier(nn.Module):
-    """Float images, (N, 3, size, size) from 0 to 1, to logits."""
+    """Float images, (N, 3, size, size) from 0 to 1, to calibrated logits."""
+
+    temperature: Tensor
 
     def __init__(self, prefix: nn.Module, network: Network) -> None:
         super().__init__()
         self.prefix, self.network = prefix, network
+        self.register_buffer("temperature", torch.ones(()))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(self.prefix(images)).logits
+        return self.network(self.prefix(images)).logits / self.temperature
 
 
 @dataclass(frozen=True)
 class Scores:
     """The model's view of a run of consecutive images. An unreadable image's rows are NaN."""
 
-    rows: range
     probabilities: np.ndarray
     features: np.ndarray
+    unfamiliar: np.ndarray
+    offsets: Tensor  # see Profile.offsets
 
     @property
     def readable(self) -> np.ndarray:
@@ -63,11 +71,18 @@ class Scores:
 class Model:
     """Each method that takes images takes what `adapt` does: paths, arrays, Pillow images or a dataset."""
 
-    def __init__(self, module: Classifier, classes: Sequence[Label], blueprint: Blueprint, hardware: Hardware) -> None:
-        self.module = module.to(hardware.device).eval()
+    def __init__(
+        self,
+        backbone: Backbone,
+        network: Network,
+        classes: Sequence[Label],
+        profile: Profile,
+        hardware: Hardware,
+    ) -> None:
+        self.module = Classifier(backbone.prefix, network).to(hardware.device).eval()
         self.classes = list(classes)
-        self.blueprint = blueprint
-        self.hardware = hardware
+        self.backbone, self.blueprint = backbone, backbone.blueprint
+        self.profile, self.hardware = profile, hardware
         self.summary: dict[str, Any] = {}  # of the run that made it
 
     def __repr__(self) -> str:
@@ -87,25 +102,43 @@ class Model:
         return np.concatenate([scores.features for scores in self.scan(open_images(images, "predict"))])
 
     def scan(self, images: ImageSet) -> Iterator[Scores]:
-        """Score a set of any size, a chunk at a time."""
-        start = 0
+        """Score a set of any size, a chunk at a time. Unreadable images and drift are reported on stderr."""
+        start, watch = 0, DriftWatch()
         with progress.bar("Predicting", len(images)) as advance:
             for chunk in decoded_chunks(images, self.blueprint.resize):
                 report_unreadable(images, {start + position: why for position, why in chunk.problems.items()})
-                pixels = torch.from_numpy(chunk.pixels).to(self.hardware.device)
-                with evaluating(self.module, self.hardware):
-                    inputs = torch.cat([self.module.prefix(as_input(part)) for part in pixels.split(self.blueprint.inference_batch)])
-                scores = self.score_inputs(inputs, range(start, start + len(pixels)))
+                parts = torch.from_numpy(chunk.pixels).to(self.hardware.device).split(self.blueprint.inference_batch)
+                scores = self.score_inputs(torch.cat([self._encode(as_input(part)) for part in parts]))
                 scores.probabilities[list(chunk.problems)] = scores.features[list(chunk.problems)] = np.nan
+                watch.add(scores.offsets[torch.from_numpy(scores.readable)])
                 yield scores
-                start += len(pixels)
-                advance(len(pixels))
+                start += len(chunk.pixels)
+                advance(len(chunk.pixels))
+        if not watch.count:
+            raise AcclimateError(f"No image in {images.origin} could be read.")
+        if watch.drifted:
+            progress.warn(
+                "These images have drifted from the domain that the model was adapted to, so its estimated accuracy "
+                "does not hold for them. Adapt it to them: acclimate adapt RUN IMAGES"
+            )
 
-    def score_inputs(self, inputs: Tensor, rows: range) -> Scores:
+    @cached_property
+    def _encode(self) -> Callable[[Tensor], Tensor]:
+        return fast_prefix(self.module.prefix, self.hardware)
+
+    def score_inputs(self, inputs: Tensor) -> Scores:
         """Score what the frozen prefix has already seen."""
-        with evaluating(self.module, self.hardware):
+        with evaluating(self.module.network, self.hardware):
             logits, features, _ = self.module.network(inputs)
-        return Scores(rows, logits.softmax(1).cpu().numpy(), features.cpu().numpy())
+        probabilities, described = (
+            (logits / self.module.temperature).softmax(1).cpu(),
+            probe.describe(inputs).cpu(),
+        )
+        unfamiliar, offsets = (
+            self.profile.unfamiliar(described),
+            self.profile.offsets(described, probabilities.argmax(1)),
+        )
+        return Scores(probabilities.numpy(), features.cpu().numpy(), unfamiliar.numpy(), offsets)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that `load` opens on any machine, with no data and no network."""
@@ -114,7 +147,7 @@ class Model:
             raise AcclimateError(f"{folder} already holds a model. Choose another path, or pass overwrite=True.")
         # A local backbone's place on this machine is nobody else's business.
         blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name)
-        save_tensors(folder / WEIGHTS, self.module.state_dict())
+        save_tensors(folder / WEIGHTS, prefixed({"module": self.module.state_dict(), "profile": vars(self.profile)}))
         write_json(folder / CONFIG, {"format_version": FORMAT_VERSION, "classes": self.classes, **asdict(blueprint)})
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -124,27 +157,45 @@ class Model:
         export_onnx(self, Path(path))
 
 
-def load(path: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Model:
-    """Open a run, or a folder written by `Model.save`."""
+def load(
+    path: str | os.PathLike[str],
+    device: str = "auto",
+    precision: str = "auto",
+    encoder: nn.Module | None = None,
+) -> Model:
+    """Open a run, or a folder written by `Model.save`. A model with its own `encoder` needs one like it again."""
     folder = _model_folder(Path(path).expanduser())
     hardware = choose_hardware(device, precision)
     classes, blueprint = _read_config(folder / CONFIG)
     weights, _ = load_tensors(folder / WEIGHTS)
     try:
         with torch.random.fork_rng(devices=[]):
-            backbone = Backbone(blueprint, weights=False)
-            module = Classifier(backbone.prefix, backbone.new_network(len(classes)))
-        module.load_state_dict(weights)
+            backbone = Backbone(blueprint, None, encoder)
+            model = Model(
+                backbone,
+                backbone.new_network(len(classes)),
+                classes,
+                Profile(**unprefixed(weights, "profile")),
+                hardware,
+            )
+        model.module.load_state_dict(unprefixed(weights, "module"))
     except (RuntimeError, TypeError) as error:
         raise AcclimateError(f"The weights in {folder} do not fit its {CONFIG}.") from error
-    return Model(module, classes, blueprint, hardware)
+    if (folder.parent / SUMMARY).is_file() and folder.name == MODEL_FOLDER:
+        model.summary = Run(folder.parent).summary()
+    return model
+
+
+def holds_model(path: Path) -> bool:
+    """Whether this is a run, finished or not, or a saved model, rather than a set of images."""
+    return (path / INPUTS).is_file() or any((folder / WEIGHTS).is_file() for folder in (path, path / MODEL_FOLDER))
 
 
 def _model_folder(path: Path) -> Path:
     for folder in (path / MODEL_FOLDER, path):
         if (folder / CONFIG).is_file():
             return folder
-    if (path / "config.toml").is_file():
+    if (path / INPUTS).is_file():
         raise AcclimateError(f"The run in {path} has not finished. Continue it with acclimate adapt --resume.")
     raise AcclimateError(f"{path} is not a run or a saved model." if path.exists() else f"{path} does not exist.")
 
@@ -163,6 +214,4 @@ def _read_config(path: Path) -> tuple[list[Label], Blueprint]:
             f"{path.parent} was saved in format {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
             "Upgrade Acclimate to open it."
         )
-    if not blueprint.architecture and blueprint.backbone not in DESIGNS:
-        raise AcclimateError(f"{path.parent} needs the backbone {blueprint.backbone!r}, which is not registered.")
     return classes, blueprint

@@ -2,24 +2,54 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from acclimate.data.imageset import Label
+import numpy as np
+
+from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.tables import as_text_cell
 from acclimate.files import replacing
-from acclimate.model import Scores
+from acclimate.model import Model, Scores
 
-COLUMNS = ("path", "label", "confidence")
+COLUMNS = ("path", "label", "confidence", "unfamiliar")
 
 Row = tuple[str, ...]
 
 
-def prediction_rows(names: Sequence[str], classes: Sequence[Label], scores: Scores) -> Iterator[Row]:
-    confidences = scores.probabilities.max(1).tolist()
-    for row, number, confidence in zip(scores.rows, scores.numbers.tolist(), confidences, strict=True):
-        found = (as_text_cell(classes[number]), f"{confidence:.4f}") if number >= 0 else ("", "")
-        yield (as_text_cell(names[row]), *found)
+@dataclass(frozen=True)
+class Predictions:
+    numbers: np.ndarray  # of the class, or -1 for an unreadable image
+    confidences: np.ndarray
+    unfamiliar: np.ndarray
+
+    @classmethod
+    def of(cls, chunks: Iterable[Scores]) -> "Predictions":
+        """Keep three numbers an image, however many classes there are."""
+        parts = [(scores.numbers, scores.probabilities.max(1), scores.unfamiliar) for scores in chunks]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def placed(self, rows: np.ndarray, count: int) -> "Predictions":
+        """Move each prediction to its row among `count`, leaving the others unreadable."""
+        result = Predictions(np.full(count, -1), np.zeros(count), np.zeros(count, bool))
+        result.numbers[rows], result.confidences[rows] = self.numbers, self.confidences
+        result.unfamiliar[rows] = self.unfamiliar
+        return result
+
+    def rows(self, names: Iterable[str], classes: Sequence[Label]) -> Iterator[Row]:
+        # The names come last, so that an iterator of them can be shared between chunks.
+        for number, confidence, unfamiliar, name in zip(
+            self.numbers, self.confidences, self.unfamiliar, names, strict=False
+        ):
+            found = (as_text_cell(classes[number]), f"{confidence:.4f}", str(int(unfamiliar)))
+            yield (as_text_cell(name), *(found if number >= 0 else ("", "", "")))
+
+
+def streamed_rows(model: Model, images: ImageSet) -> Iterator[Row]:
+    names = iter(images.names)
+    for scores in model.scan(images):
+        yield from Predictions.of([scores]).rows(names, model.classes)
 
 
 def write_table(file: IO[str], columns: Sequence[str], rows: Iterable[Row]) -> None:

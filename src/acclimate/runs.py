@@ -23,17 +23,34 @@ SUMMARY = "summary.json"  # written last, so it marks a finished run
 PREDICTIONS = "predictions.csv"
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.jsonl"
+MODEL_FOLDER = "model"
+COMPANIONS = "companions"
+REPORT = "report.html"
+REVIEW = "review.csv"
+SNAPSHOT = "snapshot.safetensors"
 # All that replacing a run may delete, in an order that never leaves an old part looking current.
-OWN_FILES = (SUMMARY, CHECKPOINT, "model", PREDICTIONS, METRICS, INPUTS, CONFIG)
+# review.csv is not among them, because someone may have worked on it.
+OWN_FILES = (
+    SUMMARY,
+    CHECKPOINT,
+    INPUTS,
+    MODEL_FOLDER,
+    COMPANIONS,
+    PREDICTIONS,
+    REPORT,
+    SNAPSHOT,
+    METRICS,
+    CONFIG,
+)
 
 
-def default_folder(stem: str, resume: bool = False) -> Path:
-    """The first of run, run-2, run-3 and so on that is free or, to resume, the last that is taken."""
+def default_folder(stem: str, existing: bool = False) -> Path:
+    """The first of run, run-2, run-3 and so on that is free or, if `existing`, the last that is taken."""
     folders = (Path(stem if number == 1 else f"{stem}-{number}") for number in count(1))
     taken = Path(stem)
     while (folder := next(folders)).exists():
         taken = folder
-    return taken if resume else folder
+    return taken if existing else folder
 
 
 @dataclass(frozen=True)
@@ -83,6 +100,8 @@ class Run:
             return
         present = [path.name for path in self.path.glob("*") if not path.name.startswith(".")]
         stopped_at_once = self.resume and present == [CONFIG] and self._config() == _table(settings)
+        if self.overwrite and (self.path / MODEL_FOLDER).exists() and not {INPUTS, CONFIG} & {*present}:
+            raise AcclimateError(f"{self.path} is not a run, so its folder {MODEL_FOLDER} is not ours to replace.")
         if present and not self.overwrite and not stopped_at_once:
             raise AcclimateError(
                 f"{self.path} already exists and is not empty. Choose another folder with -o, "
@@ -115,4 +134,7 @@ class Run:
 
 def _table(settings: Settings) -> dict[str, Any]:
     table = asdict(settings)
-    return {**table, "options": {name: value for name, value in table["options"].items() if value is not None}}
+    return {
+        **table,
+        "options": {name: value for name, value in table["options"].items() if value is not None},
+    }

@@ -21,7 +21,9 @@ T = TypeVar("T")
 class Augmentation:
     """Which kinds of change the augmented view may make. See docs/settings.md."""
 
-    affine: bool = True
+    rotate: bool = True
+    zoom: bool = True
+    shift: bool = True
     clutter: bool = True
     invert: bool = True
     saturation: bool = True
@@ -33,6 +35,11 @@ class Augmentation:
     crop: bool = True
     mix: bool = True
     dropout: bool = True
+    guard: bool = True  # leave out any kind that would erase the labels
+
+    @classmethod
+    def only(cls, *kinds: str) -> "Augmentation":
+        return cls(**{each.name: each.name in kinds for each in dataclasses.fields(cls)})
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Settings:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     image_size: int = 0  # 0 lets the backbone and the images decide
     fine_tune: bool = False  # train a pretrained backbone instead of caching its features
+    weights: str = ""  # a local file of AlexNet's weights
+    hold_out: bool = True  # keep a tenth of the source out of training, as evidence for the estimate
     augment: Augmentation = Augmentation()
     options: dict[str, Any] = field(default_factory=dict)  # checked against the method's own Options
 

@@ -11,16 +11,19 @@ from acclimate.errors import AcclimateError, some_of
 from acclimate.model import Model
 
 
-def measure(model: Model, images: ImageSet) -> dict[str, Any]:
-    labels = [str(label) for label in images.labels or ()]
-    if class_numbers(set(labels), model.classes).max() < 0:
+def check_classes(images: ImageSet, classes: Sequence[Label]) -> None:
+    names = sorted(set(map(str, images.labels or ())), key=natural_order)
+    if class_numbers(names, classes).max() < 0:
         raise AcclimateError(
-            f"None of the classes in {images.origin} ({some_of(sorted(set(labels), key=natural_order))}) "
-            f"is one of the model's ({some_of(model.classes)}). Classes are matched by name."
+            f"None of the classes in {images.origin} ({some_of(names)}) is one of the model's "
+            f"({some_of(classes)}). Classes are matched by name."
         )
+
+
+def measure(model: Model, images: ImageSet) -> dict[str, Any]:
+    check_classes(images, model.classes)
+    labels = [str(label) for label in images.labels or ()]
     predicted = np.concatenate([scores.numbers for scores in model.scan(images)])
-    if predicted.max() < 0:
-        raise AcclimateError(f"No image in {images.origin} could be read.")
     return tally(labels, predicted, model.classes)
 
 
@@ -32,7 +35,9 @@ def tally(labels: Sequence[str], predicted: np.ndarray, classes: Sequence[Label]
         if number >= 0:
             confusion[label][names[number]] += 1
     confusion = {label: row for label, row in confusion.items() if row}
-    per_class = {label: {"accuracy": row[label] / row.total(), "count": row.total()} for label, row in confusion.items()}
+    per_class = {
+        label: {"accuracy": row[label] / row.total(), "count": row.total()} for label, row in confusion.items()
+    }
     count = sum(row.total() for row in confusion.values())
     known = set(names)
     return {

@@ -58,14 +58,20 @@ class Warp(nn.Module):
 class SymbolAugment(nn.Module):
     """Strong changes of pose, colour and light for digits, letters and signs. It never flips."""
 
-    KINDS = ("affine", "clutter", "invert", "saturation", "gain", "blur", "lighting", "noise", "cutout")
+    POSES = ("rotate", "zoom", "shift")
+    LOOKS = ("clutter", "invert", "saturation", "gain", "blur", "lighting", "noise", "cutout")
+    pose_limits: Tensor
     line: Tensor
     smoothing: Tensor
     waves: Tensor
 
     def __init__(self, size: int, enabled: Augmentation) -> None:
         super().__init__()
-        self.kinds = [kind for kind in self.KINDS if getattr(enabled, kind)]
+        self.looks = [kind for kind in self.LOOKS if getattr(enabled, kind)]
+        self.posed = any(getattr(enabled, kind) for kind in self.POSES)
+        limits = torch.tensor([[ROTATION, SHEAR], [LOG_ZOOM, LOG_ASPECT], [SHIFT, SHIFT]])
+        limits *= torch.tensor([[getattr(enabled, kind)] for kind in self.POSES])
+        self.register_buffer("pose_limits", limits.view(6, 1))
         self.warp = Warp(size)
         line = self.warp.points[0, :size].clone()
         smoothing = torch.exp(-(((line[:, None] - line) / BLUR_SIGMA) ** 2) / 2)
@@ -75,17 +81,17 @@ class SymbolAugment(nn.Module):
         self.register_buffer("waves", waves.flatten(1))
 
     def forward(self, images: Tensor) -> Tensor:
-        for kind in self.kinds:
+        if self.posed:
+            images = self.pose(images)
+        for kind in self.looks:
             images = getattr(self, kind)(images)
         return images
 
-    def affine(self, images: Tensor) -> Tensor:
-        angle, shear, zoom, aspect, right, down = images.new_empty(6, len(images)).uniform_(-1, 1)
-        cos, sin, shear = (angle * ROTATION).cos(), (angle * ROTATION).sin(), shear * SHEAR
-        tall = (zoom * LOG_ZOOM).exp()
-        wide = tall * (aspect * LOG_ASPECT).exp()
-        across = [wide * cos, wide * (shear * cos - sin), right * SHIFT]
-        return self.warp(images, [*across, tall * sin, tall * (cos + shear * sin), down * SHIFT])
+    def pose(self, images: Tensor) -> Tensor:
+        angle, shear, zoom, aspect, right, down = images.new_empty(6, len(images)).uniform_(-1, 1) * self.pose_limits
+        cos, sin, tall, wide = angle.cos(), angle.sin(), zoom.exp(), (zoom + aspect).exp()
+        across = [wide * cos, wide * (shear * cos - sin), right]
+        return self.warp(images, [*across, tall * sin, tall * (cos + shear * sin), down])
 
     def clutter(self, images: Tensor) -> Tensor:
         """Paste strips of another image at the sides, as neighbouring symbols would intrude."""

@@ -131,4 +131,6 @@ def _to_bytes(values: np.ndarray) -> np.ndarray:
     tops = [top for top in (1, 255, 4095, 65535)[not fractional :] if high <= top * (1 + slack)]
     # Signed or normalised data has no known white, so its own range is used.
     black, white = (0, tops[0]) if tops and low >= -slack * tops[0] else (low, max(high, low + 1e-12))
-    return np.rint(((np.nan_to_num(values, nan=black, posinf=white, neginf=black) - black) / (white - black)).clip(0, 1) * 255).astype(np.uint8)
+    return np.rint(
+        ((np.nan_to_num(values, nan=black, posinf=white, neginf=black) - black) / (white - black)).clip(0, 1) * 255
+    ).astype(np.uint8)

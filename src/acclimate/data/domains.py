@@ -60,9 +60,17 @@ class Unlabelled:
 
 
 class Labelled(Unlabelled):
-    def __init__(self, rows: np.ndarray, labels: np.ndarray, device: torch.device) -> None:
+    """`worth` is each row's weight in training, and 0 for a row that is held out."""
+
+    def __init__(self, rows: np.ndarray, labels: np.ndarray, worth: np.ndarray, device: torch.device) -> None:
         super().__init__(rows, device)
         self.labels = torch.from_numpy(labels).to(device)
+        self.worth = torch.from_numpy(worth)
+
+    def weigh_by_worth(self, balanced: bool) -> None:
+        """With `balanced`, every class is drawn equally often."""
+        labels = self.labels.cpu()
+        self.weigh(self.worth / labels.bincount(self.worth)[labels] if balanced else self.worth)
 
 
 def _fits(size: int, device: torch.device) -> bool:

@@ -53,9 +53,7 @@ class ImageSet:
 
 
 def file_set(origin: str, paths: Sequence[str], labels: Sequence[Label | None] | None = None) -> ImageSet:
-    return ImageSet(
-        origin, paths, lambda rows: (paths[row] for row in rows), labels, lambda: file_fingerprint(paths)
-    )
+    return ImageSet(origin, paths, lambda rows: (paths[row] for row in rows), labels, lambda: file_fingerprint(paths))
 
 
 def file_fingerprint(paths: Iterable[str | Path]) -> str:

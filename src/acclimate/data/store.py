@@ -34,6 +34,9 @@ class Store:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def name(self, position: int) -> str:
+        return self.images.names[self.rows[position]]
+
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.hashes.tobytes()).hexdigest()[:32]

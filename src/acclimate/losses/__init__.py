@@ -7,8 +7,8 @@ from acclimate.losses.adversarial import (
     confusion,
     discrimination,
     margin_disparity,
-    reverse_gradient,
     reversal_ramp,
+    reverse_gradient,
 )
 from acclimate.losses.centres import (
     accumulate_centres,

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from acclimate.data import probe
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options, register
 from acclimate.methods.curriculum import admit, vote
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses
 
+SHIFT_SAMPLE = 1024
 RAMP = 0.85  # the share of the steps after which `last_share` is reached
 IMAGES_PER_NEIGHBOUR = 8  # in an average class; more neighbours than that would outvote the small classes
 
@@ -25,16 +27,29 @@ class AutoOptions(Options):
     anchor: float = 0.5
 
 
+def _shifted(job: Job) -> bool:
+    samples = (
+        probe.describe_rows(each, torch.arange(min(len(each), SHIFT_SAMPLE))) for each in (job.source, job.target)
+    )
+    return probe.separable(*samples)
+
+
 @register
 class Auto(Method):
     name = "auto"
     defaults = AutoOptions()
+    source_free = True
+    guarded = True
     options: AutoOptions
     pseudo_labels: Tensor
 
     def __init__(self, job: Job, options: AutoOptions) -> None:
         super().__init__(job, options)
         self.register_buffer("pseudo_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
+        # Self-training pays where there is a shift, or many more images to learn from. Elsewhere it adds only noise.
+        if len(job.target) <= len(job.source) and job.start is None and not _shifted(job):
+            self.adapts = False
+            self.remark = "The target looks just like the source, so there was nothing to adapt to."
 
     def before_round(self, progress: float) -> None:
         job, options = self.job, self.options
@@ -47,9 +62,16 @@ class Auto(Method):
         self.pseudo_labels[pool] = labels
         job.target.draw_only(pool[admit(confidence, labels, share, options.by_class)])
 
+    def trained(self) -> list[nn.Module]:
+        # Without the source, the head is all that remembers what each class is.
+        return [self.network if self.job.start is None else self.network.encoder]
+
     def losses(self, batch: Batch) -> Losses:
+        pseudo_labels = self.pseudo_labels[batch.target.index]
+        if not len(self.job.source):
+            return {"target": self.cross_entropy(self.network(batch.target.augmented).logits, pseudo_labels)}
         source, target = self.network(batch.both).logits.chunk(2)
         return {
             "source": self.cross_entropy(source, batch.source.labels),
-            "target": self.cross_entropy(target, self.pseudo_labels[batch.target.index]),
+            "target": self.cross_entropy(target, pseudo_labels),
         }

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -44,6 +43,7 @@ class Method(nn.Module):
     name: ClassVar[str]
     defaults: ClassVar[Options] = Options()
     source_free: ClassVar[bool] = False  # can start from a saved model, with no source images
+    guarded: ClassVar[bool] = False  # the unadapted network is delivered if the evidence says that adapting hurt
     cost: ClassVar[float] = 1.0  # of a step, relative to one joint pass; dearer methods take fewer steps
 
     def __init__(self, job: Job, options: Any) -> None:
@@ -51,9 +51,19 @@ class Method(nn.Module):
         self.job, self.options = job, options
         self.network = job.new_network()
         self.unadapted = job.new_network().requires_grad_(False)  # the network as the warm-up left it
+        self.adapts = True
+        self.remark: str | None = None  # for the user, if there was a reason not to adapt
         budget = job.budget
         self.warm_steps: int = budget.warm_steps if options.warm_steps is None else options.warm_steps
+        if job.start is not None:
+            self.network.load_state_dict(job.start.state_dict())
+            self.warm_steps = 0
         self.steps: int = round(budget.steps / self.cost) if options.steps is None else options.steps
+
+    @property
+    def has_unadapted(self) -> bool:
+        """A method that skips the warm-up leaves no unadapted network to compare with."""
+        return self.adapts and (self.warm_steps > 0 or self.job.start is not None)
 
     def losses(self, batch: Batch) -> Losses:
         raise NotImplementedError
@@ -77,6 +87,8 @@ class Method(nn.Module):
     def stages(self) -> list[Stage]:
         rounds = self.job.budget.round_steps
         warm = Phase(self.source_losses, [self.network], self.optimiser(share=1.0))
+        if not self.adapts:
+            return [Stage("Learning the source", self.warm_steps + self.steps, [warm], rounds)]
         return [
             Stage("Learning the source", self.warm_steps, [warm], rounds, finish=self.after_warm_up),
             Stage("Adapting", self.steps, self.phases(), rounds, self.before_round, self.after_step),
@@ -89,16 +101,16 @@ class Method(nn.Module):
         """Other networks worth keeping with the run, by name."""
         return {}
 
+    def class_centres(self) -> Tensor | None:
+        """Centres that the method keeps in the delivered network's unit feature space, for the figures."""
+        return None
+
     def optimiser(self, share: float = ADAPT_RATE_SHARE) -> Optimiser:
         budget = self.job.budget
         rate = budget.rate if self.options.rate is None else self.options.rate
         if self.options.optimiser == "adam":
             return Optimiser(rate, "adam")
         return Optimiser(rate * share, muon_rate=budget.muon_rate * share * rate / budget.rate)
-
-    def source_weights(self) -> Tensor:
-        labels = self.job.source.labels
-        return 1 / labels.bincount()[labels] if self.options.balance_source else torch.ones(len(labels))
 
     def source_losses(self, batch: Batch) -> Losses:
         return {"source": self.cross_entropy(self.network(batch.source.augmented).logits, batch.source.labels)}

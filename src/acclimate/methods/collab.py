@@ -77,7 +77,10 @@ class Collab(Vada):
         self.specialist_average.follow(self.specialist)
 
     def delivered(self) -> Network:
-        return self.specialist_average.network if self.specialist_average.updates else self.specialist
+        return self.specialist_average.network if self.specialist_average.updates else self.network
+
+    def class_centres(self) -> Tensor:
+        return self.centres
 
     def companions(self) -> dict[str, Network]:
         return {"adaptation": super().delivered()}

@@ -1,20 +1,10 @@
 """Which target images get a pseudo-label, and which label. Nothing here assumes equal class sizes."""
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from acclimate.data.neighbours import nearest, neighbour_mean
+
 ANCHOR_NEIGHBOURS = 3  # times as many as vote on the current prediction
-
-
-def nearest(features: Tensor, count: int) -> Tensor:
-    """For each row, the `count` most similar rows, itself first."""
-    unit = F.normalize(features - features.mean(0))
-    return torch.cat([(block @ unit.T).topk(min(count, len(unit))).indices for block in unit.split(1024)])
-
-
-def neighbour_mean(values: Tensor, neighbours: Tensor) -> Tensor:
-    return F.embedding_bag(neighbours, values, mode="mean")
 
 
 def vote(logits: Tensor, features: Tensor, unadapted_logits: Tensor, neighbours: int, anchor: float) -> Tensor:
@@ -23,7 +13,7 @@ def vote(logits: Tensor, features: Tensor, unadapted_logits: Tensor, neighbours:
     Self-training alone can split a class by style and hand one part to a class that the target lacks. The
     unadapted network errs more often, but it has never seen its own guesses, so its vote undoes the split.
     """
-    wide = nearest(features, max(1, ANCHOR_NEIGHBOURS * neighbours))
+    wide = nearest(features, ANCHOR_NEIGHBOURS * neighbours)
     prior = neighbour_mean(unadapted_logits.softmax(1), wide).clamp_min(1e-12).log()
     return neighbour_mean((logits + anchor * prior).softmax(1), wide[:, : neighbours + 1])
 

@@ -13,6 +13,7 @@ from acclimate.nets.network import Output
 @register
 class Dann(AligningMethod):
     name = "dann"
+    defaults = WeightedOptions(weight=0.5)
 
     def __init__(self, job: Job, options: WeightedOptions) -> None:
         super().__init__(job, options)

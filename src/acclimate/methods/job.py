@@ -29,7 +29,7 @@ def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> 
         # A head converges in moments, so effort buys a larger backbone rather than many more steps.
         scale = work**0.5 * min(max(1, (images / 4000) ** 0.5, classes / 100), 10)
         return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3)
-    if blueprint.architecture:
+    if blueprint.pretrained:
         return Budget(100 * work, 200 * work, 50, 5e-5)
     scale = work * min(max(0.15, (images / 10_000) ** 0.5), 1)
     return Budget(_rounded(1400 * scale, 100), _rounded(2400 * scale, 100), 100, 3e-3, 0.02)
@@ -48,12 +48,11 @@ class Job:
     augment: nn.Module
     hardware: Hardware
     budget: Budget
+    start: Network | None = None  # weights to adapt in place of learning the source, which may then be empty
 
     def new_network(self) -> Network:
         return self.backbone.new_network(self.classes)
 
     def infer(self, network: Network, domain: Unlabelled, index: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The logits and features of a domain's clean rows, or of those at `index`."""
-        blueprint = self.backbone.blueprint
-        size = 4096 if blueprint.frozen else blueprint.inference_batch
-        return infer(network, domain.batches(size, index), self.hardware)
+        return infer(network, domain.batches(self.backbone.blueprint.network_batch, index), self.hardware)

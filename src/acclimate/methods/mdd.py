@@ -15,6 +15,7 @@ REVERSAL = 0.1
 @register
 class Mdd(AligningMethod):
     name = "mdd"
+    defaults = WeightedOptions(weight=0.2)
 
     def __init__(self, job: Job, options: WeightedOptions) -> None:
         super().__init__(job, options)

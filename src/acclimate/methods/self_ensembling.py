@@ -51,4 +51,4 @@ class SelfEnsembling(Method):
         self.teacher.follow(self.network)
 
     def delivered(self) -> Network:
-        return self.teacher.network
+        return self.teacher.network if self.teacher.updates else self.network

@@ -1,14 +1,13 @@
 """The baseline: the same network, augmentation and number of steps as `auto`, without the target."""
 
-from acclimate.methods.base import Method, register
-from acclimate.methods.plan import Phase, Stage
+from acclimate.methods.base import Method, Options, register
+from acclimate.methods.job import Job
 
 
 @register
 class SourceOnly(Method):
     name = "source-only"
 
-    def stages(self) -> list[Stage]:
-        phase = Phase(self.source_losses, [self.network], self.optimiser(share=1.0))
-        steps = self.warm_steps + self.steps
-        return [Stage("Learning the source", steps, [phase], self.job.budget.round_steps, finish=self.after_warm_up)]
+    def __init__(self, job: Job, options: Options) -> None:
+        super().__init__(job, options)
+        self.adapts = False

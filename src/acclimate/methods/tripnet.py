@@ -12,7 +12,7 @@ from acclimate.losses.adversarial import Confusion
 from acclimate.methods.base import Method, Options, register
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses, Phase
-from acclimate.nets.network import evaluating, statistics_frozen
+from acclimate.nets.network import statistics_frozen
 from acclimate.nets.papers import tripnet_head
 
 
@@ -21,15 +21,16 @@ class TripNetOptions(Options):
     label_smoothing: float = 0.0
     beta_c: float = 1.0
     beta_p: float = 0.1  # 0 is the ablation WD
-    beta_sep: float = 0.1  # 0 is WSL
+    beta_sep: float = 0.3  # 0 is WSL
     lambda_s: float = 1.0
     lambda_t: float = 1.0
     threshold: float = 0.9
     pseudo_labels: bool = True  # false is WPL
     balancing: bool = True  # false is WBF
     confusion: Confusion = "source"
-    # Label the target in the training pass itself, as the authors do, or in a clean pass without dropout.
-    labelling: Literal["training", "clean"] = "clean"
+    # The authors label the target in the pass that is trained on, where a label past a strict threshold has next
+    # to no gradient. A second pass, on the clean view, labels it independently of that pass's dropout.
+    labelling: Literal["same-pass", "second-pass"] = "second-pass"
     statistics: Literal["both", "target"] = "target"  # which passes update batch norm's running statistics
 
 
@@ -53,14 +54,13 @@ class TripNet(Method):
     def losses(self, batch: Batch) -> Losses:
         """Eq. 9."""
         options, classes = self.options, self.job.classes
-        if options.labelling == "clean":
-            with evaluating(self.network, self.job.hardware):
-                guesses = self.network(batch.target.clean).logits
         with statistics_frozen(self.network) if options.statistics == "target" else nullcontext():
             source = self.network(batch.source.augmented)
         target = self.network(batch.target.augmented)
-        if options.labelling == "training":
-            guesses = target.logits.detach()
+        guesses = target.logits.detach()
+        if options.labelling == "second-pass":
+            with torch.no_grad(), statistics_frozen(self.network):
+                guesses = self.network(batch.target.clean).logits
         confidence, pseudo_labels = guesses.softmax(1).max(1)
         confident = (confidence >= options.threshold) & options.pseudo_labels
         self.latents = source.features.detach(), target.features.detach()

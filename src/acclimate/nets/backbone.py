@@ -9,46 +9,55 @@ import torch
 from torch import Tensor, nn
 
 from acclimate.data.augment import FeatureAugment, PhotoAugment, SymbolAugment
-from acclimate.nets import papers, pretrained
+from acclimate.errors import AcclimateError
+from acclimate.nets import alexnet, papers, pretrained
 from acclimate.nets.blueprint import Blueprint
 from acclimate.nets.compact import CompactEncoder
 from acclimate.nets.heads import CosineHead
 from acclimate.nets.network import Network, encode
-from acclimate.settings import Augmentation
+from acclimate.settings import Augmentation, changed
 
-BOTTLENECK = 128
+BOTTLENECK = (128, 512)  # the least and the most features between a frozen backbone and its head
+CUSTOM = "custom"
 
 
 @dataclass(frozen=True)
 class Design:
-    """A network that is built in, and trained from scratch."""
+    """A built-in network, all of which is trained."""
 
     encoder: Callable[[], nn.Module]
     head: Callable[[int, int], nn.Module] = nn.Linear
     image_size: int = 32
+    any_size: bool = True
+    load_pretrained: Callable[[Network, str], None] | None = None
 
 
 DESIGNS = {
-    "compact": Design(partial(CompactEncoder, 32)),
-    "compact-wide": Design(partial(CompactEncoder, 48)),
-    "tripnet-cnn": Design(papers.tripnet_encoder, papers.tripnet_head),
+    "compact": Design(CompactEncoder),
+    "compact-raw": Design(partial(CompactEncoder, standardised=False)),  # for labels that depend on brightness
+    "tripnet-cnn": Design(papers.tripnet_encoder, papers.tripnet_head, any_size=False),
     "vada-cnn": Design(papers.VadaEncoder, papers.vada_head),
+    "alexnet": Design(alexnet.encoder, alexnet.head, alexnet.IMAGE_SIZE, False, alexnet.load_imagenet),
 }
 
 
 class Backbone:
-    """`weights` fetches the pretrained ones; without them the layers wait for a saved model's."""
+    """`weights` is "" for the published pretrained weights, a file of them, or None if a saved model's follow."""
 
-    def __init__(self, blueprint: Blueprint, weights: bool = True) -> None:
-        self.blueprint = blueprint
-        self.trunk: nn.Module | None = None
+    def __init__(self, blueprint: Blueprint, weights: str | None = "", encoder: nn.Module | None = None) -> None:
+        self.blueprint, self.weights = blueprint, weights
+        self.prefix: nn.Module = nn.Identity()
         if blueprint.architecture:
-            build = pretrained.pretrained_trunk if weights else pretrained.empty_trunk
-            self.trunk = build(blueprint).eval().requires_grad_(not blueprint.frozen)
-
-    @property
-    def prefix(self) -> nn.Module:
-        return self.trunk if self.trunk and self.blueprint.frozen else nn.Identity()
+            build = pretrained.empty_trunk if weights is None else pretrained.pretrained_trunk
+            encoder = build(blueprint)
+        if encoder is not None and blueprint.frozen:
+            self.prefix = encoder.eval().requires_grad_(False)
+        elif encoder is not None:
+            self.design = Design(partial(copy.deepcopy, encoder))
+        elif blueprint.backbone in DESIGNS:
+            self.design = DESIGNS[blueprint.backbone]
+        else:
+            raise AcclimateError("This model has an encoder of its own. Load it in Python: load(path, encoder=...).")
 
     @cached_property
     def _example(self) -> Tensor:
@@ -62,21 +71,19 @@ class Backbone:
         return self._example.numel()
 
     def new_network(self, classes: int) -> Network:
-        encoder: nn.Module
-        head: Callable[[int, int], nn.Module]
-        if self.trunk is None:
-            design = DESIGNS[self.blueprint.backbone]
-            encoder, head = design.encoder(), design.head
-        elif self.blueprint.frozen:
-            encoder, head = nn.Linear(self.input_width, max(BOTTLENECK, min(classes, 512))), CosineHead
-        else:
-            encoder, head = copy.deepcopy(self.trunk), nn.Linear
+        if self.blueprint.frozen:
+            width = min(max(BOTTLENECK[0], classes), BOTTLENECK[1])
+            return Network(nn.Linear(self.input_width, width), CosineHead(width, classes), width, width)
+        encoder = self.design.encoder().cpu().eval()
         with torch.no_grad():
-            width, middle_width = (tap.numel() for tap in encode(encoder.eval(), self._example))
-        network = Network(encoder, head(width, classes), width, middle_width).train()
+            width, middle_width = (tap.numel() for tap in encode(encoder, self._example))
+        network = Network(encoder, self.design.head(width, classes), width, middle_width).train()
+        if self.design.load_pretrained and self.weights is not None:
+            self.design.load_pretrained(network, self.weights)
         return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def augment(self, enabled: Augmentation) -> nn.Module:
+        enabled = changed(enabled, dict.fromkeys(self.blueprint.erasing, False))
         if self.blueprint.frozen:
             return FeatureAugment(enabled)
-        return (PhotoAugment if self.trunk else SymbolAugment)(self.blueprint.image_size, enabled)
+        return (PhotoAugment if self.blueprint.pretrained else SymbolAugment)(self.blueprint.image_size, enabled)

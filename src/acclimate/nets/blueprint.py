@@ -11,13 +11,15 @@ class Blueprint:
     backbone: str
     image_size: int
     resample: str = "bilinear"
-    # Only for a pretrained backbone:
+    erasing: list[str] = field(default_factory=list)  # kinds of augmentation that would erase the labels
+    pretrained: bool = False
+    frozen: bool = False  # its output is cached, and only a small network on top is trained
+    # Only for a timm backbone:
     architecture: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     mean: list[float] = field(default_factory=list)
     std: list[float] = field(default_factory=list)
     licence: str = ""
-    frozen: bool = False
 
     @property
     def resize(self) -> Resize:
@@ -26,3 +28,8 @@ class Blueprint:
     @property
     def inference_batch(self) -> int:
         return 256 if self.image_size <= 48 else 16
+
+    @property
+    def network_batch(self) -> int:
+        """For the trainable part alone, which is tiny when the backbone is frozen."""
+        return 2048 if self.frozen else self.inference_batch

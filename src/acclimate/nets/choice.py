@@ -1,10 +1,10 @@
 """Choose the backbone: the compact CNN for small symbol-like images, DINOv2 for photos."""
 
 from acclimate.data.imageset import ImageSet
-from acclimate.data.symbols import SMALL_SIDE, looks_like_symbols, typical_side
+from acclimate.data.survey import SMALL_SIDE, Survey, typical_side
 from acclimate.errors import AcclimateError
 from acclimate.nets import pretrained
-from acclimate.nets.backbone import DESIGNS
+from acclimate.nets.backbone import CUSTOM, DESIGNS
 from acclimate.nets.blueprint import Blueprint
 from acclimate.settings import Settings
 
@@ -14,16 +14,24 @@ BASE_DINO = "vit_base_patch14_dinov2.lvd142m"
 BASE_DINO_UP_TO = {"quick": 0, "normal": 7_500, "best": 50_000}
 
 
-def choose_blueprint(source: ImageSet, target: ImageSet | None, settings: Settings) -> Blueprint:
-    domains = [source] if target is None else [source, target]
+def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings) -> Blueprint:
+    domains = [survey.source] if target is None else [survey.source, target]
     sides = [typical_side(domain) for domain in domains]
     name = settings.backbone
-    if name == "auto" and min(sides) <= SMALL_SIDE and looks_like_symbols(source):
-        name = "compact"
+    if name == "auto" and min(sides) <= SMALL_SIDE and survey.looks_like_symbols():
+        name = "compact-raw" if survey.needs_brightness() else "compact"
     elif name == "auto":
         name = BASE_DINO if sum(map(len, domains)) <= BASE_DINO_UP_TO[settings.effort] else SMALL_DINO
-    if name not in DESIGNS:
+    if settings.weights and name != "alexnet":
+        raise AcclimateError("The setting weights is for alexnet. Give any other backbone's folder as the backbone.")
+    if name == CUSTOM:
+        size, is_pretrained = settings.image_size or (224 if settings.fine_tune else 32), settings.fine_tune
+    elif design := DESIGNS.get(name):
+        size, is_pretrained = settings.image_size or design.image_size, design.load_pretrained is not None
+        if size != design.image_size and not design.any_size:
+            raise AcclimateError(f"{name} takes images of {design.image_size} pixels only.")
+    else:
         return pretrained.describe(name, settings.image_size, max(sides) <= SMALL_SIDE, not settings.fine_tune)
-    if name == "tripnet-cnn" and settings.image_size not in (0, 32):
-        raise AcclimateError("tripnet-cnn takes images of 32 pixels only.")
-    return Blueprint(name, settings.image_size or DESIGNS[name].image_size)
+    guarded = settings.augment.guard and not is_pretrained
+    erasing = survey.erasing_kinds(standardised=name != "compact-raw") if guarded else []
+    return Blueprint(name, size, erasing=erasing, pretrained=is_pretrained)

@@ -16,8 +16,9 @@ def convolution(before: int, after: int, kernel: int = 3, stride: int = 1, leak:
 
 
 class CompactEncoder(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int = 32, standardised: bool = True) -> None:
         super().__init__()
+        self.standardised = standardised
         self.lower = nn.Sequential(
             convolution(3, width, kernel=4, stride=2),
             convolution(width, width),
@@ -29,5 +30,5 @@ class CompactEncoder(nn.Module):
         self.upper = nn.Sequential(convolution(2 * width, 4 * width), convolution(4 * width, 4 * width))
 
     def forward(self, images: Tensor) -> Taps:
-        middle = self.lower(standardise(images))
+        middle = self.lower(standardise(images) if self.standardised else images - 0.5)
         return Taps(self.upper(middle).mean((2, 3)), middle)

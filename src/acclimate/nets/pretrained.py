@@ -32,7 +32,7 @@ class Trunk(nn.Module):
         self.register_buffer("std", torch.tensor(blueprint.std).view(1, -1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        encoded = self.model.forward_features((images - self.mean) / self.std)
+        encoded = self.model.forward_features(((images - self.mean) / self.std).to(self.mean.dtype))
         if leading := getattr(self.model, "num_prefix_tokens", 0) if encoded.ndim == 3 else 0:
             parts = [encoded[:, 0], encoded[:, leading:].mean(1)]  # the class token and the mean patch
         else:
@@ -61,12 +61,13 @@ def describe(name: str, image_size: int, small_images: bool, frozen: bool) -> Bl
         backbone=name,
         image_size=image_size,
         resample="bicubic",
+        pretrained=True,
+        frozen=frozen,
         architecture=architecture,
         arguments=arguments,
         mean=list(facts.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
         std=list(facts.get("std", timm.data.IMAGENET_DEFAULT_STD)),
         licence=facts.get("license") or "unknown",
-        frozen=frozen,
     )
 
 
@@ -97,7 +98,10 @@ def empty_trunk(blueprint: Blueprint) -> Trunk:
     if not timm.is_model(blueprint.architecture) or ":" in blueprint.architecture:
         raise AcclimateError(f"This version of timm has no architecture {blueprint.architecture!r}.")
     model = timm.create_model(
-        blueprint.architecture, pretrained=False, checkpoint_path=None, **{**blueprint.arguments, "num_classes": 0}
+        blueprint.architecture,
+        pretrained=False,
+        checkpoint_path=None,
+        **{**blueprint.arguments, "num_classes": 0},
     )
     return Trunk(model, blueprint)
 
@@ -110,7 +114,9 @@ def pretrained_trunk(blueprint: Blueprint) -> Trunk:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         model = timm.create_model(
-            f"local-dir:{name}" if local else name, pretrained=True, **{**blueprint.arguments, "num_classes": 0}
+            f"local-dir:{name}" if local else name,
+            pretrained=True,
+            **{**blueprint.arguments, "num_classes": 0},
         )
     except Exception as error:  # each HTTP client and weight format has exceptions of its own
         if local:

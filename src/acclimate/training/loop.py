@@ -17,10 +17,12 @@ from acclimate.files import write_text
 from acclimate.methods.base import Method
 from acclimate.methods.plan import Stage
 from acclimate.runs import CHECKPOINT, METRICS
+from acclimate.training import processes
 from acclimate.training.checkpoint import Checkpoint
 from acclimate.training.stepper import Stepper
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
+MONITOR_POINTS = 40  # about this many in a stage
 
 History = list[dict[str, Any]]
 
@@ -34,20 +36,20 @@ class Loop:
     method: Method
     seed: int
     folder: Path | None = None  # for the checkpoint and the metrics; a checkpoint found there is continued
-    # Extra figures for the log, given the stage's length and the step. Nothing reads them back.
-    monitor: Callable[[int, int], dict[str, float]] | None = None
+    monitor: Callable[[Method], dict[str, float]] | None = None  # figures for the log, which nothing reads back
     history: History = field(default_factory=list)
 
     def train(self) -> History:
         method, job = self.method, self.method.job
         method.to(job.hardware.device)
         saved = self._restore()
+        processes.wait_for_all()  # until each has read the checkpoint that the first will replace
         self.next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         with job.hardware.repeatable(), torch.enable_grad():
             for number, stage in enumerate(method.stages()):
                 if saved and number < saved.stage:
                     continue
-                job.source.weigh(method.source_weights())
+                job.source.weigh_by_worth(method.options.balance_source)
                 job.target.weigh(torch.ones(len(job.target)))
                 if stage.steps:
                     self._train_stage(number, stage, saved if saved and number == saved.stage else None)
@@ -68,7 +70,10 @@ class Loop:
                 self.method.train()
                 if stage.before_round:
                     stage.before_round(start / stage.steps)
-                self._log(stage, start + count, stepper.run(start, count))
+                seed_with(self.seed, number, start, 1 + processes.rank())  # alike so far, but now each draws its own
+                losses = stepper.run(start, count)
+                processes.average_buffers(self.method)
+                self._log(stage, start + count, losses)
                 self._checkpoint_if_due(number, start + count, stepper)
                 advance(count)
 
@@ -78,12 +83,14 @@ class Loop:
                 f"Training stopped: a loss ({some_of(broken)}) is not finite by step {step} of {stage.name!r}. "
                 "Lower the rate under [options], or set precision to float32."
             )
-        watched = self.monitor(stage.steps, step) if self.monitor else {}
+        every = stage.round_steps * max(1, stage.steps // stage.round_steps // MONITOR_POINTS)
+        due = step % every == 0 or step == stage.steps
+        watched = {"accuracy": self.monitor(self.method)} if self.monitor and due else {}
         self.history.append({"stage": stage.name, "step": step, "losses": losses, **watched})
 
     def _checkpoint_if_due(self, number: int, step: int, stepper: Stepper) -> None:
         started = time.monotonic()
-        if self.folder and started >= self.next_checkpoint:
+        if self.folder and processes.rank() == 0 and started >= self.next_checkpoint:
             state = Checkpoint(number, step, self.method.state_dict(), stepper.state(), self.history)
             state.save(self.folder / CHECKPOINT)
             self._write_metrics()
@@ -101,5 +108,5 @@ class Loop:
         return saved
 
     def _write_metrics(self) -> None:
-        if self.folder:
+        if self.folder and processes.rank() == 0:
             write_text(self.folder / METRICS, "".join(json.dumps(row) + "\n" for row in self.history))

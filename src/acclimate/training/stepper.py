@@ -9,20 +9,24 @@ from acclimate.data.domains import Batch, LabelledSample, Sample
 from acclimate.methods.base import Method
 from acclimate.methods.plan import Stage
 from acclimate.tensors import prefixed, unprefixed
+from acclimate.training import processes
 from acclimate.training.optimisers import PhaseOptimiser
 
 EAGER_STEPS = 2  # before capture, so that optimiser state and library handles exist
 
 
 class Stepper:
-    def __init__(self, method: Method, stage: Stage, graphs: bool = True) -> None:
-        self.job, self.stage, self.batch_size = method.job, stage, method.options.batch
+    def __init__(self, method: Method, stage: Stage) -> None:
+        self.job, self.stage, self.batch_size = method.job, stage, max(2, method.options.batch // processes.count())
         device = self.job.hardware.device
         self.optimisers = [PhaseOptimiser(phase, self.job.hardware) for phase in stage.phases]
+        self.losses = [processes.shared_losses(phase) for phase in stage.phases]
         self.step_number = torch.zeros((), device=device)
         self.totals: dict[str, Tensor] = {}
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.capturable = graphs and device.type == "cuda" and self.job.source.resident and self.job.target.resident
+        self.capturable = (
+            processes.count() == 1 and device.type == "cuda" and self.job.source.resident and self.job.target.resident
+        )
         self.eager_steps = 0
 
     def run(self, first: int, count: int) -> dict[str, float]:
@@ -46,12 +50,12 @@ class Stepper:
         job = self.job
         progress = (self.step_number + 0.5) / self.stage.steps
         batch = None
-        for phase, optimiser in zip(self.stage.phases, self.optimisers, strict=True):
+        for phase, compute, optimiser in zip(self.stage.phases, self.losses, self.optimisers, strict=True):
             if batch is None or phase.fresh_batch:
                 source = LabelledSample(job.source, self.batch_size, job.augment)
                 batch = Batch(source, Sample(job.target, self.batch_size, job.augment), progress)
             with job.hardware.autocast():
-                losses = phase.losses(batch)
+                losses = compute(batch)
             optimiser.descend(torch.stack([loss.float() for loss in losses.values()]).sum(), progress)
             for name, loss in losses.items():
                 if name not in self.totals:

@@ -24,7 +24,7 @@ def is_image(value: Any) -> bool:
     """Whether a member of a list is one image, rather than a set of them."""
     if isinstance(value, Image.Image | bytes):
         return True
-    shape = getattr(value, "shape", ())
+    shape = list(getattr(value, "shape", ()))
     return len(shape) == 2 or (len(shape) == 3 and (shape[0] in CHANNELS or shape[2] in CHANNELS))
 
 
@@ -39,7 +39,9 @@ def is_pair(value: Any) -> bool:
     images, labels = value
     if hasattr(labels, "ndim"):
         return bool(labels.ndim == 1 or (labels.ndim == 2 and not is_image(images)))
-    return isinstance(labels, Sequence) and all(isinstance(each, str | int | float | np.generic | None) for each in labels)
+    return isinstance(labels, Sequence) and all(
+        isinstance(each, str | int | float | np.generic | None) for each in labels
+    )
 
 
 def _is_sized(value: Any) -> bool:

@@ -1,0 +1,149 @@
+"""The stress benchmark's tasks, and the unkind things that it does to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from acclimate.data.imageset import class_numbers
+from acclimate.data.layouts import open_images
+from acclimate.problem import Problem
+from acclimate.settings import Settings
+from acclimate.task import Task
+
+OFFICE = {
+    f"{source}-{target}": (f"office31/{source}", f"office31/{target}")
+    for source, target in permutations(("amazon", "webcam", "dslr"), 2)
+}
+TASKS = {
+    **OFFICE,
+    "leaves": ("leaves/lab", "leaves/field"),
+    "svhn-mnist": ("svhn", "mnist"),
+    "signs": ("synsigns", "gtsrb"),
+}
+MADE_UP = "arrows"
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: Problem
+    truth: np.ndarray  # the target's classes, for scoring only; -1 for an image of no known class
+
+    def with_target(self, kept: np.ndarray) -> "Case":
+        return Case(replace(self.problem, target=self.problem.target[kept]), self.truth[kept])
+
+    def with_source(self, kept: np.ndarray) -> "Case":
+        problem = self.problem
+        return Case(
+            replace(problem, source=problem.source[kept], source_labels=problem.source_labels[kept]),
+            self.truth,
+        )
+
+    def class_ranks(self, random: np.random.Generator) -> np.ndarray:
+        """Each class's place, from 0 to 1, in a random order."""
+        return random.permutation(np.linspace(0, 1, len(self.problem.classes)))
+
+
+def arrows(random: np.random.Generator, target: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Eight classes of one shape, which differ only in colour, brightness or direction."""
+    looks = [
+        ("red", 0),
+        ("cyan", 0),
+        ("white", 0),
+        ("black", 0),
+        ("white", 180),
+        ("white", 90),
+        ("white", 30),
+        ("blue", 0),
+    ]
+    labels = random.integers(len(looks), size=1600)
+    images = []
+    for label in labels:
+        colour, angle = looks[label]
+        ground = int(random.integers(100, 140)) + 15 * target
+        image = Image.new("RGB", (64, 64), (ground,) * 3)
+        draw = ImageDraw.Draw(image)
+        draw.line([10, 32, 44, 32], colour, width=5 + 3 * target)
+        draw.polygon([56, 32, 40, 22, 40, 42], colour)
+        moved = random.integers(-4, 5, 2).tolist()
+        image = image.rotate(angle + random.uniform(-5, 5), translate=moved, fillcolor=(ground,) * 3).reduce(2)
+        images.append((np.asarray(image) + random.normal(0, 3 + 9 * target, (32, 32, 3))).clip(0, 255))
+    return np.array(images, np.uint8), labels
+
+
+def load_case(name: str, data: Path, settings: Settings) -> Case:
+    if name == MADE_UP:
+        given = [arrows(np.random.default_rng(target), bool(target)) for target in (0, 1)]
+    else:
+        given = [data / folder for folder in TASKS[name]]
+    source, target = (open_images(each, "source") for each in given)
+    task = Task.prepare(source, open_images(target, "target"), settings)
+    return Case(task.problem, class_numbers(target.labels, task.classes)[task.target.rows])
+
+
+def as_it_is(case: Case, random: np.random.Generator) -> Case:
+    return case
+
+
+def long_tailed(case: Case, random: np.random.Generator) -> Case:
+    counts = np.bincount(case.truth)
+    wanted = np.median(counts) * 20.0 ** -case.class_ranks(random)
+    return case.with_target(random.random(len(case.truth)) < (wanted / counts)[case.truth])
+
+
+def a_third_of_the_classes(case: Case, random: np.random.Generator) -> Case:
+    return case.with_target(case.class_ranks(random)[case.truth] <= 1 / 3)
+
+
+def unknown_classes(case: Case, random: np.random.Generator) -> Case:
+    """A quarter of the classes leave the source, and make up a fifth of the target."""
+    known = case.class_ranks(random) > 1 / 4
+    numbers = np.where(known, known.cumsum() - 1, -1)
+    strange = ~known[case.truth]
+    wanted = min(strange.sum(), (~strange).sum() // 4)
+    kept = [
+        random.permutation(np.flatnonzero(mask))[:count] for mask, count in ((strange, wanted), (~strange, 4 * wanted))
+    ]
+    case = case.with_source(known[case.problem.source_labels]).with_target(np.sort(np.concatenate(kept)))
+    classes = [name for name, keep in zip(case.problem.classes, known, strict=True) if keep]
+    return Case(
+        replace(case.problem, source_labels=numbers[case.problem.source_labels], classes=classes),
+        numbers[case.truth],
+    )
+
+
+def fifty_images(case: Case, random: np.random.Generator) -> Case:
+    return case.with_target(random.permutation(len(case.truth)) < 50)
+
+
+def no_shift(case: Case, random: np.random.Generator) -> Case:
+    moved = random.random(len(case.problem.source)) < 1 / 3
+    case = Case(replace(case.problem, target=case.problem.source[moved]), case.problem.source_labels[moved])
+    return case.with_source(~moved)
+
+
+def wrong_labels(case: Case, random: np.random.Generator) -> Case:
+    labels, classes = case.problem.source_labels, len(case.problem.classes)
+    offsets = random.integers(1, classes, len(labels)) * (random.random(len(labels)) < 0.1)
+    return Case(replace(case.problem, source_labels=(labels + offsets) % classes), case.truth)
+
+
+def five_a_class(case: Case, random: np.random.Generator) -> Case:
+    labels = case.problem.source_labels
+    kept = [random.permutation(np.flatnonzero(labels == label))[:5] for label in np.unique(labels)]
+    return case.with_source(np.sort(np.concatenate(kept)))
+
+
+CONDITIONS: dict[str, Callable[[Case, np.random.Generator], Case]] = {
+    "as-is": as_it_is,
+    "long-tail": long_tailed,
+    "third": a_third_of_the_classes,
+    "unknown": unknown_classes,
+    "fifty": fifty_images,
+    "no-shift": no_shift,
+    "noisy": wrong_labels,
+    "five-shot": five_a_class,
+}

@@ -1,0 +1,62 @@
+"""Does `auto` do harm on unkind data? Trains it and `source-only` on each task under each condition.
+
+    python benchmarks/stress.py --data DIR --output cells.jsonl
+    python benchmarks/trust.py cells.jsonl
+
+Cells already in the output file are not run again.
+"""
+
+import argparse
+import json
+import time
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from conditions import CONDITIONS, MADE_UP, TASKS, Case, load_case
+
+from acclimate.assess.assessment import assess
+from acclimate.settings import Settings
+
+SMALL_TARGET = 1000  # below this, three seeds are run
+METHODS = ("source-only", "auto")
+
+
+def run(case: Case, method: str, seed: int) -> dict:
+    started = time.monotonic()
+    trained, _ = case.problem.train(Settings(method=method, effort="quick", seed=seed))
+    assessment = assess(case.problem, trained)
+    predicted = trained.job.infer(assessment.network, trained.job.target)[0].argmax(1).cpu().numpy()
+    return {
+        "accuracy": float((predicted == case.truth).mean()),
+        "frozen": case.problem.backbone.blueprint.frozen,
+        "adapted": assessment.adapted,
+        "evidence": asdict(assessment.evidence),
+        "seconds": time.monotonic() - started,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--tasks", nargs="+", default=[*TASKS, MADE_UP], choices=[*TASKS, MADE_UP])
+    parser.add_argument("--conditions", nargs="+", default=list(CONDITIONS), choices=CONDITIONS)
+    arguments = parser.parse_args()
+    lines = arguments.output.read_text().splitlines() if arguments.output.exists() else []
+    done = {(row["task"], row["condition"]) for row in map(json.loads, lines)}
+    for task in arguments.tasks:
+        whole = load_case(task, arguments.data, Settings(effort="quick"))
+        for condition in (name for name in arguments.conditions if (task, name) not in done):
+            case = CONDITIONS[condition](whole, np.random.default_rng(zlib.crc32(task.encode())))
+            seeds = range(3 if len(case.truth) < SMALL_TARGET and task != MADE_UP else 1)
+            runs = {method: [run(case, method, seed) for seed in seeds] for method in METHODS}
+            with arguments.output.open("a") as file:
+                print(json.dumps({"task": task, "condition": condition, **runs}), file=file)
+            means = (f"{name} {100 * np.mean([each['accuracy'] for each in runs[name]]):.1f}" for name in METHODS)
+            print(task, condition, *means, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""report.html: one self-contained page, with the verdict first."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from acclimate.assess.verdict import MEANINGS, next_steps
+from acclimate.data.store import Store
+from acclimate.files import write_text
+from acclimate.outcome import Outcome
+from acclimate.report.html import data_url, render
+from acclimate.report.snapshot import Snapshot
+
+CLASSES_SHOWN = 40
+EXAMPLES = 6
+GALLERY = 24
+THUMBNAIL = 80
+EMBEDDED = 300  # images from each domain
+TSNE_ITERATIONS = 350
+
+
+@dataclass(frozen=True)
+class Picture:
+    url: str
+    name: str
+    caption: str = ""
+
+
+def _picture(store: Store, row: int, caption: str = "") -> Picture:
+    image, buffer = Image.fromarray(np.asarray(store.pixels[row])), io.BytesIO()
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.save(buffer, "JPEG", quality=85)
+    return Picture(data_url(buffer.getvalue(), "jpeg"), store.name(row), caption)
+
+
+def _class_rows(outcome: Outcome) -> list[dict[str, Any]]:
+    """Every class's shares, and examples of those commonest in the target. A store's first rows are random ones."""
+    task, predicted = outcome.task, outcome.predictions.numbers
+    source, target = (np.bincount(labels, minlength=len(task.classes)) for labels in (task.source_labels, predicted))
+    shown = set(np.argsort(-target, kind="stable")[:CLASSES_SHOWN].tolist())
+
+    def examples(store: Store | None, labels: np.ndarray, number: int) -> list[Picture]:
+        return [_picture(store, row) for row in np.flatnonzero(labels == number)[:EXAMPLES]] if store else []
+
+    return [
+        {
+            "name": name,
+            "source_share": source[number] / max(source.sum(), 1),
+            "target_share": target[number] / target.sum(),
+            "shown": number in shown,
+            "source": examples(task.source, task.source_labels, number) if number in shown else [],
+            "target": examples(task.target, predicted, number) if number in shown else [],
+        }
+        for number, name in enumerate(task.classes)
+    ]
+
+
+def write_report(path: Path, outcome: Outcome, snapshot: Snapshot) -> None:
+    from acclimate.report import plots  # matplotlib and scikit-learn are slow to import
+
+    summary, predictions, task = outcome.model.summary, outcome.predictions, outcome.task
+    names = [task.classes[number] for number in predictions.numbers]
+    before, after = outcome.assessment.unadapted.predicted.numpy(), outcome.assessment.view.predicted.numpy()
+    changed = np.flatnonzero(before != after)
+
+    def gallery(rows: np.ndarray) -> list[Picture]:
+        return [
+            _picture(task.target, row, f"{names[row]}, {predictions.confidences[row]:.0%}") for row in rows[:GALLERY]
+        ]
+
+    def urls(figures: Any) -> list[str]:
+        return [data_url(plots.as_png(figure), "png") for figure in figures if figure]
+
+    page = render(
+        "report.html",
+        summary=summary,
+        meaning=MEANINGS[summary["verdict"]],
+        steps=next_steps(summary),
+        source=task.source.images.origin if task.source else "a saved model",
+        target=task.target.images.origin,
+        classes=_class_rows(outcome),
+        embeddings=urls(plots.embedding_plots(snapshot, summary["adapted"], EMBEDDED, TSNE_ITERATIONS).values()),
+        least_certain=gallery(np.argsort(predictions.confidences, kind="stable")),
+        unfamiliar=gallery(np.flatnonzero(predictions.unfamiliar)),
+        changed=[
+            _picture(task.target, row, f"{task.classes[before[row]]} → {names[row]}") for row in changed[:GALLERY]
+        ],
+        changed_share=len(changed) / len(after),
+        curves=urls([plots.loss_plot(outcome.history), plots.accuracy_plot(outcome.history, [])]),
+    )
+    write_text(path, page)

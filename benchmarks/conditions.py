@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+from accuracy import OFFICE
+from accuracy import TASKS as ALL_TASKS
 from PIL import Image, ImageDraw
 
 from acclimate.data.imageset import class_numbers
@@ -14,16 +15,7 @@ from acclimate.problem import Problem
 from acclimate.settings import Settings
 from acclimate.task import Task
 
-OFFICE = {
-    f"{source}-{target}": (f"office31/{source}", f"office31/{target}")
-    for source, target in permutations(("amazon", "webcam", "dslr"), 2)
-}
-TASKS = {
-    **OFFICE,
-    "leaves": ("leaves/lab", "leaves/field"),
-    "svhn-mnist": ("svhn", "mnist"),
-    "signs": ("synsigns", "gtsrb"),
-}
+TASKS = {name: ALL_TASKS[name] for name in (*OFFICE, "leaves", "svhn-mnist", "signs")}
 MADE_UP = "arrows"
 
 
@@ -38,8 +30,7 @@ class Case:
     def with_source(self, kept: np.ndarray) -> "Case":
         problem = self.problem
         return Case(
-            replace(problem, source=problem.source[kept], source_labels=problem.source_labels[kept]),
-            self.truth,
+            replace(problem, source=problem.source[kept], source_labels=problem.source_labels[kept]), self.truth
         )
 
     def class_ranks(self, random: np.random.Generator) -> np.ndarray:
@@ -110,8 +101,7 @@ def unknown_classes(case: Case, random: np.random.Generator) -> Case:
     case = case.with_source(known[case.problem.source_labels]).with_target(np.sort(np.concatenate(kept)))
     classes = [name for name, keep in zip(case.problem.classes, known, strict=True) if keep]
     return Case(
-        replace(case.problem, source_labels=numbers[case.problem.source_labels], classes=classes),
-        numbers[case.truth],
+        replace(case.problem, source_labels=numbers[case.problem.source_labels], classes=classes), numbers[case.truth]
     )
 
 

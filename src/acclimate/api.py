@@ -89,13 +89,7 @@ def adapt(
 
 
 def compare(
-    source: Any,
-    target: Any,
-    methods: Sequence[str],
-    *,
-    score: Any = None,
-    config: Config = None,
-    **settings: Any,
+    source: Any, target: Any, methods: Sequence[str], *, score: Any = None, config: Config = None, **settings: Any
 ) -> list[dict[str, Any]]:
     """Run several methods on one decoded store and one feature cache, and return each one's summary.
 

@@ -15,7 +15,7 @@ from acclimate.hardware import choose_hardware
 from acclimate.methods.job import budget_for
 from acclimate.nets.backbone import Backbone
 from acclimate.nets.choice import choose_blueprint
-from acclimate.nets.features import fast_prefix
+from acclimate.nets.features import FastPrefix
 from acclimate.problem import Problem
 from acclimate.settings import Settings, changed
 from acclimate.training.stepper import Stepper
@@ -86,7 +86,7 @@ def _seconds(stores: dict[str, Store], classes: int, backbone: Backbone, setting
     rows = np.resize(stores["source"].pixels[:TRIAL_IMAGES], (TRIAL_IMAGES, *stores["source"].pixels.shape[1:]))
     images, seconds = sum(map(len, stores.values())), float(OVERHEAD_SECONDS)
     if backbone.blueprint.frozen:
-        encode = fast_prefix(backbone.prefix, hardware)
+        encode = FastPrefix(backbone.prefix, hardware)
         batch = next(Unlabelled(rows, hardware.device).batches(TRIAL_IMAGES))
         seconds += _timed(lambda: encode(batch).cpu()) * images / TRIAL_IMAGES
         rows = encode(batch).cpu().numpy()

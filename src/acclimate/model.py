@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,7 @@ from acclimate.files import read_text, write_json
 from acclimate.hardware import Hardware, choose_hardware
 from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
-from acclimate.nets.features import fast_prefix
+from acclimate.nets.features import FastPrefix
 from acclimate.nets.network import Network, evaluating
 from acclimate.profile import DriftWatch, Profile
 from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
@@ -72,12 +72,7 @@ class Model:
     """Each method that takes images takes what `adapt` does: paths, arrays, Pillow images or a dataset."""
 
     def __init__(
-        self,
-        backbone: Backbone,
-        network: Network,
-        classes: Sequence[Label],
-        profile: Profile,
-        hardware: Hardware,
+        self, backbone: Backbone, network: Network, classes: Sequence[Label], profile: Profile, hardware: Hardware
     ) -> None:
         self.module = Classifier(backbone.prefix, network).to(hardware.device).eval()
         self.classes = list(classes)
@@ -123,17 +118,14 @@ class Model:
             )
 
     @cached_property
-    def _encode(self) -> Callable[[Tensor], Tensor]:
-        return fast_prefix(self.module.prefix, self.hardware)
+    def _encode(self) -> FastPrefix:
+        return FastPrefix(self.module.prefix, self.hardware)
 
     def score_inputs(self, inputs: Tensor) -> Scores:
         """Score what the frozen prefix has already seen."""
         with evaluating(self.module.network, self.hardware):
             logits, features, _ = self.module.network(inputs)
-        probabilities, described = (
-            (logits / self.module.temperature).softmax(1).cpu(),
-            probe.describe(inputs).cpu(),
-        )
+        probabilities, described = ((logits / self.module.temperature).softmax(1).cpu(), probe.describe(inputs).cpu())
         unfamiliar, offsets = (
             self.profile.unfamiliar(described),
             self.profile.offsets(described, probabilities.argmax(1)),
@@ -158,10 +150,7 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str],
-    device: str = "auto",
-    precision: str = "auto",
-    encoder: nn.Module | None = None,
+    path: str | os.PathLike[str], device: str = "auto", precision: str = "auto", encoder: nn.Module | None = None
 ) -> Model:
     """Open a run, or a folder written by `Model.save`. A model with its own `encoder` needs one like it again."""
     folder = _model_folder(Path(path).expanduser())

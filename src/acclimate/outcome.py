@@ -38,11 +38,7 @@ class Outcome:
 
 
 def solve(
-    task: Task,
-    settings: Settings,
-    reviewed: Reviewed,
-    monitor: Monitor | None = None,
-    folder: Path | None = None,
+    task: Task, settings: Settings, reviewed: Reviewed, monitor: Monitor | None = None, folder: Path | None = None
 ) -> Outcome:
     taught = {row: number for row, number in reviewed.chosen.items() if number >= 0}
     problem = replace(task.problem, reviewed=taught, hold_out=settings.hold_out)

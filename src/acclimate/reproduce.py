@@ -13,7 +13,6 @@ from acclimate.errors import AcclimateError
 from acclimate.settings import read_toml, unknown
 
 RECIPES = Path(__file__).parent / "recipes"
-STEP_COUNTS = ("warm_steps", "steps", "refine_steps")
 
 
 def recipe_names() -> list[str]:
@@ -55,14 +54,12 @@ class Recipe:
             raise unknown("row", row, self.table["rows"])
         variants = self.table.get("variants", {})
         variant = variants.get(row, {"method": row})
-        layers = [
-            self.table.get("settings", {}),
-            *(self.table[name] for name in variant.get("with", [])),
-            variant,
-        ]
+        layers = [self.table.get("settings", {}), *(self.table[name] for name in variant.get("with", [])), variant]
         settings = merged(*layers)
         options = settings.get("options", {})
-        shortened = {key: round(options[key] * self.share(effort)) for key in STEP_COUNTS if key in options}
+        shortened = {
+            key: round(options[key] * self.share(effort)) for key in self.table.get("shorten", []) if key in options
+        }
         return {key: value for key, value in merged(settings, {"options": shortened}).items() if key != "with"}
 
     def images(self, role: str, data: Path) -> ImageSet:
@@ -73,13 +70,7 @@ class Recipe:
 
 
 def reproduce(
-    recipe: Recipe,
-    data: Path,
-    folder: Path,
-    effort: str,
-    seeds: int,
-    rows: Sequence[str] = (),
-    **overrides: Any,
+    recipe: Recipe, data: Path, folder: Path, effort: str, seeds: int, rows: Sequence[str] = (), **overrides: Any
 ) -> Iterator[dict[str, Any]]:
     """Yield each row's result. Every seed is a run of its own, which is continued or reused if it is there."""
     from acclimate.api import adapt
@@ -94,14 +85,7 @@ def reproduce(
             labelled = target if row == "target-only" else source
             run = folder / recipe.name / effort / row / f"seed-{seed}"
             model = adapt(
-                labelled,
-                target,
-                output=run,
-                resume=True,
-                config=settings,
-                monitor=scored,
-                seed=seed,
-                **overrides,
+                labelled, target, output=run, resume=True, config=settings, monitor=scored, seed=seed, **overrides
             )
             summaries.append(model.summary)
         scores = [100 * each["monitor"]["delivered"][recipe.table.get("metric", "accuracy")] for each in summaries]

@@ -64,8 +64,7 @@ def match_answers(answers: Sequence[Answer], origin: Path, target: Store, classe
         elif (reviewed.random if answer.random else reviewed.chosen).setdefault(stored[row], number) != number:
             raise AcclimateError(f"{place}: {answer.path} already has another label.")
     return Reviewed(
-        {row: number for row, number in sorted(reviewed.chosen.items()) if row not in reviewed.random},
-        reviewed.random,
+        {row: number for row, number in sorted(reviewed.chosen.items()) if row not in reviewed.random}, reviewed.random
     )
 
 

@@ -30,18 +30,7 @@ REVIEW = "review.csv"
 SNAPSHOT = "snapshot.safetensors"
 # All that replacing a run may delete, in an order that never leaves an old part looking current.
 # review.csv is not among them, because someone may have worked on it.
-OWN_FILES = (
-    SUMMARY,
-    CHECKPOINT,
-    INPUTS,
-    MODEL_FOLDER,
-    COMPANIONS,
-    PREDICTIONS,
-    REPORT,
-    SNAPSHOT,
-    METRICS,
-    CONFIG,
-)
+OWN_FILES = (SUMMARY, CHECKPOINT, MODEL_FOLDER, COMPANIONS, PREDICTIONS, REPORT, SNAPSHOT, METRICS, INPUTS, CONFIG)
 
 
 def default_folder(stem: str, existing: bool = False) -> Path:
@@ -99,17 +88,14 @@ class Run:
                 )
             return
         present = [path.name for path in self.path.glob("*") if not path.name.startswith(".")]
-        stopped_at_once = self.resume and present == [CONFIG] and self._config() == _table(settings)
-        if self.overwrite and (self.path / MODEL_FOLDER).exists() and not {INPUTS, CONFIG} & {*present}:
-            raise AcclimateError(f"{self.path} is not a run, so its folder {MODEL_FOLDER} is not ours to replace.")
+        stopped_at_once = present == [CONFIG] and read_toml(self.path / CONFIG) == _table(settings)
+        if self.overwrite and INPUTS not in present and not stopped_at_once and (clashes := {*OWN_FILES} & {*present}):
+            raise AcclimateError(f"{self.path} is not a run, so {some_of(sorted(clashes))} there will not be replaced.")
         if present and not self.overwrite and not stopped_at_once:
             raise AcclimateError(
                 f"{self.path} already exists and is not empty. Choose another folder with -o, "
                 "continue a run with --resume, or replace it with --overwrite."
             )
-
-    def _config(self) -> dict[str, Any]:
-        return read_toml(self.path / CONFIG)
 
     def begin(self, settings: Settings, data_digest: str) -> None:
         """Called once the input is known to be good, so that bad input never costs an old run."""
@@ -134,7 +120,4 @@ class Run:
 
 def _table(settings: Settings) -> dict[str, Any]:
     table = asdict(settings)
-    return {
-        **table,
-        "options": {name: value for name, value in table["options"].items() if value is not None},
-    }
+    return {**table, "options": {name: value for name, value in table["options"].items() if value is not None}}

@@ -6,7 +6,7 @@ import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from acclimate.errors import AcclimateError, some_of
@@ -83,6 +83,8 @@ def changed(base: T, changes: Mapping[str, Any]) -> T:
 def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
     if hasattr(value, "item"):  # a NumPy scalar, as parameter searches hand out
         value = value.item()
+    if isinstance(value, PurePath):
+        value = str(value)
     if type(None) in get_args(kind):
         return None if value is None else _checked(name, value, get_args(kind)[0], current)
     if dataclasses.is_dataclass(kind) or isinstance(current, dict):

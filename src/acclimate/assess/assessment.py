@@ -39,12 +39,7 @@ def assess(problem: Problem, method: Method) -> Assessment:
             unadapted.predicted.bincount(minlength=len(problem.classes)) > len(view.logits) / len(problem.classes) / 3
         )
         if harm := harm_done(view, unadapted, common[torch.from_numpy(problem.source_labels[problem.held_out])]):
-            network, view, adapted, remark = (
-                method.unadapted,
-                unadapted,
-                False,
-                f"Adaptation was undone: {harm}.",
-            )
+            network, view, adapted, remark = (method.unadapted, unadapted, False, f"Adaptation was undone: {harm}.")
     known = problem.start_profile
     centre, prototypes = (known.centre, known.prototypes) if known else samples.source_prototypes()
     evidence = gather_evidence(samples, view, unadapted, centre, prototypes)
@@ -52,7 +47,7 @@ def assess(problem: Problem, method: Method) -> Assessment:
     estimate = estimate_accuracy(evidence, frozen, FITS[frozen, method.guarded and remark is None and known is None])
     backed = backing(view, unadapted)
     clear = backed >= class_quantile(backed, view.predicted, 0.5)
-    profile = Profile.of(centre, prototypes, samples.target, view.predicted, clear)
+    profile = Profile.of(prototypes, samples.target, view.predicted, clear)
     return Assessment(network, adapted, remark, samples, view, unadapted, evidence, estimate, profile)
 
 

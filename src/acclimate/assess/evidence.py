@@ -61,9 +61,9 @@ class Samples:
         return View(logits, features, infer(job.source, self.source_rows)[1], right)
 
     def source_prototypes(self) -> tuple[Tensor, Tensor]:
-        """The source's centre, and the direction of each class from it."""
+        """The source's centre, and the offset of each class from it."""
         centre = self.source.mean(0)
-        return centre, F.normalize(class_means(self.source - centre, self.source_labels, self.job.classes)[0])
+        return centre, class_means(self.source - centre, self.source_labels, self.job.classes)[0]
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def gather_evidence(samples: Samples, view: View, unadapted: View, centre: Tenso
     votes = neighbour_mean(unadapted.logits.softmax(1), neighbours).argmax(1)
     majorities = _majorities(labels, unadapted.predicted)
     support = neighbour_mean(backing(view, unadapted)[:, None], neighbours)[:, 0]
-    likeness = (F.normalize(samples.target - centre) * prototypes[labels]).sum(1)
+    likeness = (F.normalize(samples.target - centre) * F.normalize(prototypes)[labels]).sum(1)
     first, second = view.logits.topk(2).values.T
     probe_agreement = None
     if len(samples.source):

@@ -11,8 +11,7 @@ Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or a sav
 Domains = Annotated[
     list[Path],
     typer.Argument(
-        metavar="SOURCE... TARGET",
-        help="One or more labelled sets (or one saved run), and then the unlabelled target.",
+        metavar="SOURCE... TARGET", help="One or more labelled sets (or one saved run), and then the unlabelled target."
     ),
 ]
 Backbone = Annotated[str | None, typer.Option(help="compact, a timm name or a folder.", show_default="auto")]

@@ -71,7 +71,9 @@ def reproduce(
     results = list(recipes.reproduce(chosen, data, output, effort, seeds, _names(rows), **overrides))
     display.say(chosen.table["title"])
     if (share := chosen.share(effort)) < 1:
-        display.say(f"Shortened to {share:.1%} of the full length (--effort {effort}): expect less than was published.")
+        display.say(
+            f"Shortened to {share:.1%} of the full {' and '.join(chosen.table['shorten'])} (--effort {effort})."
+        )
     if note := chosen.table.get("note"):
         display.say(note)
     display.table(

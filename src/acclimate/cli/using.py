@@ -76,8 +76,7 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete all of it.
     sizes = {kind: [entry.size for entry in entries if entry.path.parent.name == kind] for kind in store.KINDS}
     display.say(f"{store.folder()} (limit {store.limit() / 1e9:g} GB)")
     display.table(
-        ("kind", "entries", "MB"),
-        [(kind, len(each), f"{sum(each) / 1e6:,.1f}") for kind, each in sizes.items()],
+        ("kind", "entries", "MB"), [(kind, len(each), f"{sum(each) / 1e6:,.1f}") for kind, each in sizes.items()]
     )
 
 

@@ -12,17 +12,7 @@ from typing import Any
 from acclimate.data.decode import IMAGE_SUFFIXES
 from acclimate.errors import AcclimateError, some_of
 
-PATH_COLUMNS = (
-    "path",
-    "file_name",
-    "file",
-    "file_path",
-    "image_path",
-    "img_path",
-    "image_name",
-    "image",
-    "img",
-)
+PATH_COLUMNS = ("path", "file_name", "file", "file_path", "image_path", "img_path", "image_name", "image", "img")
 LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "class_id", "target")
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 30  # how far down a header may stand

@@ -3,13 +3,7 @@
 Each returns a batch mean unless it says otherwise, and masks rather than branches, so it is safe in a CUDA graph.
 """
 
-from acclimate.losses.adversarial import (
-    confusion,
-    discrimination,
-    margin_disparity,
-    reversal_ramp,
-    reverse_gradient,
-)
+from acclimate.losses.adversarial import confusion, discrimination, margin_disparity, reversal_ramp, reverse_gradient
 from acclimate.losses.centres import (
     accumulate_centres,
     balancing_factor,

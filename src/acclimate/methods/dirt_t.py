@@ -40,10 +40,7 @@ class DirtT(Vada):
             if round(progress * self.refine_steps) % max(1, self.options.teacher_every) < rounds:
                 self.teacher.load_state_dict(self.delivered().state_dict())
 
-        return [
-            *super().stages(),
-            Stage("Refining", self.refine_steps, [phase], rounds, refresh, self.after_step),
-        ]
+        return [*super().stages(), Stage("Refining", self.refine_steps, [phase], rounds, refresh, self.after_step)]
 
     def refinement_losses(self, batch: Batch) -> Losses:
         with evaluating(self.teacher, self.job.hardware):

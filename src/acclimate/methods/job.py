@@ -32,7 +32,7 @@ def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> 
     if blueprint.pretrained:
         return Budget(100 * work, 200 * work, 50, 5e-5)
     scale = work * min(max(0.15, (images / 10_000) ** 0.5), 1)
-    return Budget(_rounded(1400 * scale, 100), _rounded(2400 * scale, 100), 100, 3e-3, 0.02)
+    return Budget(_rounded(1200 * scale, 100), _rounded(2000 * scale, 100), 100, 3e-3, 0.02)
 
 
 def _rounded(steps: float, unit: int) -> int:

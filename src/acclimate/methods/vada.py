@@ -60,10 +60,7 @@ class Vada(Method):
         options = self.options
         with statistics_frozen(self.network):
             source = self.network(batch.source.augmented)
-        terms = {
-            "source": self.cross_entropy(source.logits, batch.source.labels),
-            **self.target_losses(batch, target),
-        }
+        terms = {"source": self.cross_entropy(source.logits, batch.source.labels), **self.target_losses(batch, target)}
         if options.domain_weight:
             domains = self.discriminator(source.middle), self.discriminator(target.middle)
             terms["domain"] = options.domain_weight * losses.confusion(*domains, "swapped") / 2

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +23,16 @@ def weights_digest(module: nn.Module) -> str:
     return digest.hexdigest()[:32]
 
 
-def fast_prefix(prefix: nn.Module, hardware: Hardware) -> Callable[[Tensor], Tensor]:
+class FastPrefix:
     """The frozen prefix for inference. Weights cast to bfloat16 once are a fifth faster than autocast."""
-    prefix = copy.deepcopy(prefix).to(hardware.device, torch.bfloat16 if hardware.bfloat16 else torch.float32)
 
-    def encode(images: Tensor) -> Tensor:
-        with torch.no_grad(), hardware.repeatable():
-            return prefix(images)
+    def __init__(self, prefix: nn.Module, hardware: Hardware) -> None:
+        dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
+        self.prefix, self.hardware = copy.deepcopy(prefix).to(hardware.device, dtype), hardware
 
-    return encode
+    def __call__(self, images: Tensor) -> Tensor:
+        with torch.no_grad(), self.hardware.repeatable():
+            return self.prefix(images)
 
 
 def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: str) -> np.ndarray:
@@ -41,7 +42,7 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
         return store.pixels
 
     def features() -> Iterator[bytes]:
-        prefix = fast_prefix(backbone.prefix, hardware)
+        prefix = FastPrefix(backbone.prefix, hardware)
         with progress.bar(title, len(store)) as advance:
             for batch in Unlabelled(store.pixels, hardware.device).batches(blueprint.inference_batch):
                 yield prefix(batch).to("cpu", torch.float16).numpy().tobytes()

@@ -98,10 +98,7 @@ def empty_trunk(blueprint: Blueprint) -> Trunk:
     if not timm.is_model(blueprint.architecture) or ":" in blueprint.architecture:
         raise AcclimateError(f"This version of timm has no architecture {blueprint.architecture!r}.")
     model = timm.create_model(
-        blueprint.architecture,
-        pretrained=False,
-        checkpoint_path=None,
-        **{**blueprint.arguments, "num_classes": 0},
+        blueprint.architecture, pretrained=False, checkpoint_path=None, **{**blueprint.arguments, "num_classes": 0}
     )
     return Trunk(model, blueprint)
 
@@ -114,9 +111,7 @@ def pretrained_trunk(blueprint: Blueprint) -> Trunk:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         model = timm.create_model(
-            f"local-dir:{name}" if local else name,
-            pretrained=True,
-            **{**blueprint.arguments, "num_classes": 0},
+            f"local-dir:{name}" if local else name, pretrained=True, **{**blueprint.arguments, "num_classes": 0}
         )
     except Exception as error:  # each HTTP client and weight format has exceptions of its own
         if local:

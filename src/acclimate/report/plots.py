@@ -59,11 +59,7 @@ def embedding_plot(embedding: Embedding, title: str, most: int, iterations: int)
     axes.scatter(x[~is_target], y[~is_target], c=colours[~is_target], marker="x", s=16, linewidths=0.8, alpha=0.6)
     axes.scatter(x[is_target], y[is_target], c=colours[is_target], s=12, linewidths=0, alpha=0.85)
     axes.scatter(centre_x, centre_y, facecolors="none", edgecolors="black", s=90, linewidths=1.3)
-    for marker, name, fill in (
-        ("x", "source", "grey"),
-        ("o", "target", "grey"),
-        ("o", "class centre", "none"),
-    ):
+    for marker, name, fill in (("x", "source", "grey"), ("o", "target", "grey"), ("o", "class centre", "none")):
         axes.plot([], [], marker, color="grey", markerfacecolor=fill, label=name)
     axes.set(title=title, xticks=[], yticks=[])
     figure.legend(loc="outside lower center", ncols=3, frameon=False)

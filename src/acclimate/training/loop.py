@@ -22,6 +22,7 @@ from acclimate.training.checkpoint import Checkpoint
 from acclimate.training.stepper import Stepper
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
+CHECKPOINT_PATIENCE = 50  # times as long as the last took to write, so that a slow disk costs 2% at most
 MONITOR_POINTS = 40  # about this many in a stage
 
 History = list[dict[str, Any]]
@@ -94,9 +95,8 @@ class Loop:
             state = Checkpoint(number, step, self.method.state_dict(), stepper.state(), self.history)
             state.save(self.folder / CHECKPOINT)
             self._write_metrics()
-            # A large model or a slow disk gets fewer checkpoints, so that they cost 2% of the time at most.
             now = time.monotonic()
-            self.next_checkpoint = now + max(SECONDS_BETWEEN_CHECKPOINTS, 50 * (now - started))
+            self.next_checkpoint = now + max(SECONDS_BETWEEN_CHECKPOINTS, CHECKPOINT_PATIENCE * (now - started))
 
     def _restore(self) -> Checkpoint | None:
         if not (self.folder and (self.folder / CHECKPOINT).exists()):

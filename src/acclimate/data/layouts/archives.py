@@ -36,14 +36,7 @@ def unpack(path: Path) -> Path:
             else:
                 with tarfile.open(path) as tar:
                     tar.extractall(folder, _vetted(tar, path), filter="data")
-        except (
-            zipfile.BadZipFile,
-            tarfile.TarError,
-            zlib.error,
-            lzma.LZMAError,
-            EOFError,
-            RuntimeError,
-        ) as error:
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
             raise AcclimateError(f"Could not unpack {path}: {str(error).splitlines()[0]}") from error
 
     return cache.fetch("archives", file_fingerprint([path]), fill)

@@ -44,7 +44,10 @@ def assess(problem: Problem, method: Method) -> Assessment:
     centre, prototypes = (known.centre, known.prototypes) if known else samples.source_prototypes()
     evidence = gather_evidence(samples, view, unadapted, centre, prototypes)
     frozen = problem.backbone.blueprint.frozen
-    estimate = estimate_accuracy(evidence, frozen, FITS[frozen, method.guarded and remark is None and known is None])
+    as_fitted = (method.guarded or not adapted) and known is None and frozen == problem.backbone.blueprint.pretrained
+    estimate = estimate_accuracy(
+        evidence, frozen, FITS[frozen, adapted] if as_fitted else FITS[frozen, adapted].widened()
+    )
     backed = backing(view, unadapted)
     clear = backed >= class_quantile(backed, view.predicted, 0.5)
     profile = Profile.of(prototypes, samples.target, view.predicted, clear)

@@ -8,6 +8,7 @@ from acclimate.assess.evidence import Evidence
 # Accuracy has not been seen further than this above held-out accuracy, or above agreement with the unadapted network.
 HEADROOM = 0.3
 MOST_CLAIMED = 0.995
+WIDE_BELOW = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,12 @@ class Fit:
     below: float
     above: float
 
+    def widened(self) -> "Fit":
+        """For runs unlike those of the fit: other methods, fine-tuning, and adapting a saved model."""
+        return Fit(self.exponent, max(2 * self.below, WIDE_BELOW), self.above)
 
-# (cached features?, adapted by auto?) -> fit. Other methods, and adapting a saved model, take the wider ranges.
+
+# (cached features?, adapted?) -> fit
 FITS = {
     (True, True): Fit(0.55, 0.5, 1.1),
     (False, True): Fit(0.5, 2.0, 1.1),

@@ -45,8 +45,10 @@ class Unlabelled:
         """Up to `size` different rows, at random."""
         return torch.randperm(len(self))[:size].to(self.device)
 
-    def draw_only(self, index: Tensor) -> None:
-        self.weigh(torch.zeros(len(self), device=self.device).index_fill_(0, index, 1))
+    def draw_only(self, index: Tensor, weights: Tensor | float = 1.0) -> None:
+        spread = torch.zeros(len(self), device=self.device)
+        spread[index] = weights
+        self.weigh(spread)
 
     def draw(self, count: int) -> Tensor:
         tickets = torch.randint(WEIGHT_SCALE, (count,), device=self.device) % self._cumulative[-1]

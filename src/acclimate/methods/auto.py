@@ -14,6 +14,8 @@ from acclimate.methods.plan import Losses
 
 SHIFT_SAMPLE = 1024
 RAMP = 0.85  # the share of the steps after which `last_share` is reached
+# Without a source, a class with no admitted image would be forgotten, so the others are still drawn this often.
+SOURCE_FREE_FLOOR = 0.3
 IMAGES_PER_NEIGHBOUR = 8  # in an average class; more neighbours than that would outvote the small classes
 
 
@@ -60,7 +62,8 @@ class Auto(Method):
         confidence, labels = vote(logits, features, unadapted_logits, neighbours, options.anchor).max(1)
         share = options.first_share + (options.last_share - options.first_share) * min(1, progress / RAMP)
         self.pseudo_labels[pool] = labels
-        job.target.draw_only(pool[admit(confidence, labels, share, options.by_class)])
+        admitted = admit(confidence, labels, share, options.by_class)
+        job.target.draw_only(pool, admitted.float().clamp_min(0 if job.start is None else SOURCE_FREE_FLOOR))
 
     def trained(self) -> list[nn.Module]:
         # Without the source, the head is all that remembers what each class is.

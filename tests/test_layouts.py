@@ -223,6 +223,12 @@ def test_torch_datasets(folders):
     assert open_images(numbered, "source").labels == [0, 1, 2] * 4
 
 
+def test_a_dataset_s_damaged_file_costs_only_its_row(folders, model):
+    (folders / "bar/0.png").write_bytes(b"damaged")
+    assert len(open_images(ImageFolder(folders), "source")) == 12
+    assert [label is None for label in model.predict(ImageFolder(folders))] == [True] + [False] * 11
+
+
 def test_one_image_or_two_are_not_mistaken_for_a_pair():
     assert [len(open_images(given, "predict")) for given in (IMAGES[0], list(IMAGES[:2]), IMAGES[:3, ..., 0])] == [
         1,

@@ -125,11 +125,10 @@ class Model:
         """Score what the frozen prefix has already seen."""
         with evaluating(self.module.network, self.hardware):
             logits, features, _ = self.module.network(inputs)
-        probabilities, described = ((logits / self.module.temperature).softmax(1).cpu(), probe.describe(inputs).cpu())
-        unfamiliar, offsets = (
-            self.profile.unfamiliar(described),
-            self.profile.offsets(described, probabilities.argmax(1)),
-        )
+        probabilities = (logits / self.module.temperature).softmax(1).cpu()
+        described = probe.describe(inputs).cpu()
+        unfamiliar = self.profile.unfamiliar(described)
+        offsets = self.profile.offsets(described, probabilities.argmax(1))
         return Scores(probabilities.numpy(), features.cpu().numpy(), unfamiliar.numpy(), offsets)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -160,13 +159,8 @@ def load(
     try:
         with torch.random.fork_rng(devices=[]):
             backbone = Backbone(blueprint, None, encoder)
-            model = Model(
-                backbone,
-                backbone.new_network(len(classes)),
-                classes,
-                Profile(**unprefixed(weights, "profile")),
-                hardware,
-            )
+            network = backbone.new_network(len(classes))
+        model = Model(backbone, network, classes, Profile(**unprefixed(weights, "profile")), hardware)
         model.module.load_state_dict(unprefixed(weights, "module"))
     except (RuntimeError, TypeError) as error:
         raise AcclimateError(f"The weights in {folder} do not fit its {CONFIG}.") from error

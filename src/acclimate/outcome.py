@@ -8,7 +8,7 @@ import numpy as np
 
 from acclimate import __version__
 from acclimate.assess.assessment import Assessment, assess, temperature_for
-from acclimate.assess.estimate import MOST_CLAIMED, measured_accuracy
+from acclimate.assess.estimate import measured_accuracy
 from acclimate.assess.verdict import verdict_on
 from acclimate.methods import Method
 from acclimate.model import Model
@@ -45,19 +45,15 @@ def solve(
     method, history = problem.train(settings, folder, monitor)
     assessment = assess(problem, method)
     model = Model(task.backbone, assessment.network, task.classes, assessment.profile, task.hardware)
-
-    # The random rows are the store's first, so the assessment has already predicted them.
-    checked = {row: number for row, number in reviewed.random.items() if row < len(assessment.view.predicted)}
-    right = sum(int(assessment.view.predicted[row]) == number for row, number in checked.items())
-    measured = measured_accuracy(right, len(checked)) if checked else None
-    estimate = measured if measured and len(checked) >= FEWEST_TO_MEASURE else assessment.estimate
-    # The label-free estimate, so that the random rows' labels touch nothing in the saved model.
-    model.module.temperature.fill_(
-        temperature_for(assessment.view.logits, min(assessment.estimate.accuracy, MOST_CLAIMED))
-    )
+    # Calibrated to the label-free estimate, so that the random rows' labels touch nothing in the saved model.
+    model.module.temperature.fill_(temperature_for(assessment.view.logits, assessment.estimate.accuracy))
     batches = method.job.target.batches(task.backbone.blueprint.network_batch)
     predictions = Predictions.of(map(model.score_inputs, batches))
 
+    checked = reviewed.random
+    right = sum(int(predictions.numbers[row]) == number for row, number in checked.items())
+    measured = measured_accuracy(right, len(checked)) if checked else None
+    estimate = measured if measured and len(checked) >= FEWEST_TO_MEASURE else assessment.estimate
     shares = np.bincount(predictions.numbers, minlength=len(task.classes)) / len(task.target)
     model.summary = {
         "version": __version__,

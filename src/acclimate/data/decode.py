@@ -56,6 +56,8 @@ def decode_chunk(items: Sequence[Any], resize: Resize) -> DecodedChunk:
 
 def open_image(item: Any) -> Image.Image:
     """Read no more than the header."""
+    if isinstance(item, OSError):
+        raise item
     if item is None:
         raise ValueError("the row holds no image")
     if isinstance(item, np.ndarray):

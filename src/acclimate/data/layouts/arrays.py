@@ -68,8 +68,8 @@ def open_in_memory(given: Any, labelled: bool) -> ImageSet:
     return ImageSet(
         f"the {type(given).__name__}",
         [str(row) for row in range(count)],
-        lambda rows: (_portable(_split(given[row])[0]) for row in rows),
-        _dataset_labels(given) if labelled and count and _split(given[0])[1] is not None else None,
+        lambda rows: (_image_at(given, row) for row in rows),
+        _dataset_labels(given) if labelled else None,
     )
 
 
@@ -97,7 +97,12 @@ def _split(item: Any) -> tuple[Any, Any]:
     return item, None
 
 
-def _portable(image: Any) -> Any:
+def _image_at(dataset: Any, row: int) -> Any:
+    """In a form that can be sent to a worker."""
+    try:
+        image = _split(dataset[row])[0]
+    except OSError as error:  # a dataset opens its own files, and a damaged one must cost only its row
+        return OSError(str(error))
     if hasattr(image, "detach"):
         image = image.detach().cpu()
         return (image.float() if image.is_floating_point() else image).numpy()

@@ -12,7 +12,6 @@ from acclimate.data.layouts import open_images
 FONTS = ("DejaVuSans*", "DejaVuSerif*", "STIXGeneral*", "cmr10*", "cmb10*", "cmss10*", "cmtt10*", "cmmi10*")
 STROKES = (0, 1, 2, 3)
 SIZE = 32
-COARSE = 12  # nearer to the handwriting, which has 8 pixels a side
 
 
 def printed_digits() -> ImageSet:
@@ -34,7 +33,7 @@ def _drawn(digit: int, font: ImageFont.FreeTypeFont, stroke: int) -> np.ndarray:
     width = min(SIZE, round(SIZE * glyph.width / glyph.height))
     image = Image.new("L", (SIZE, SIZE))
     image.paste(glyph.resize((width, SIZE), Image.Resampling.BILINEAR), ((SIZE - width) // 2, 0))
-    return np.asarray(image.resize((COARSE, COARSE), Image.Resampling.BOX))
+    return np.asarray(image)
 
 
 def handwritten_digits() -> ImageSet:

@@ -82,6 +82,11 @@ def test_an_ambiguous_file_names_the_cause(tmp_path, name, text, cause):
         read(tmp_path, name, text)
 
 
+def test_a_no_break_space_makes_no_new_class(tmp_path):
+    text = "path,label\nmy pets/a b.png,big cat\nmy pets/c.png,big\N{NO-BREAK SPACE}cat"
+    assert {label for _, label in read(tmp_path, "a.csv", text)} == {"big cat"}
+
+
 def test_a_listed_file_that_is_missing_keeps_its_row(tmp_path, model):
     save_image(tmp_path / "here.png")
     (tmp_path / "a.txt").write_text("gone.png\nhere.png\n")

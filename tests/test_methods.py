@@ -66,10 +66,12 @@ def test_every_method_learns_on_cached_features(name, local_backbone):
     (source, labels), (target, _) = shapes(60), shapes(60, seed=1)
     colours = np.eye(3)[np.arange(60) % 3, None, None]
     source, target = (source * colours).astype(np.uint8), (target * colours * 0.7 + 10).astype(np.uint8)
-    options = {"warm_steps": 100, "steps": 20}
+    options = {}
     if hasattr(method_named(name).defaults, "radius"):  # its features lie closer together than a real backbone's
         options |= {"radius": 0.2, "probe": 0.1}
-    model = acclimate.adapt((source, labels), target, method=name, backbone=local_backbone, options=options)
+    model = acclimate.adapt(
+        (source, labels), target, method=name, backbone=local_backbone, effort="quick", options=options
+    )
     assert (model.predict(target) == labels).mean() > 0.9
 
 

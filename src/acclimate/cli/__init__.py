@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` stays instant."""
 
+import io
 import os
 import sys
 import warnings
@@ -33,6 +34,8 @@ def _acclimate(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # a redirected table is a UTF-8 file
     warnings.filterwarnings("ignore", module="PIL")  # the decoder reports each file's faults itself
     try:
         with progress.shown():

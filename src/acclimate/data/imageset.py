@@ -100,8 +100,9 @@ def as_label(value: Any) -> Label | None:
         return None
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return int(value)
-    # macOS stores an accented letter as two code points; other systems use one.
-    return unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value)).strip() or None
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    # macOS stores an accented letter as two code points, and pasted text brings spaces that only look ordinary.
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip() or None
 
 
 def natural_order(name: object) -> tuple[list[Any], str]:

@@ -7,6 +7,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from acclimate import progress
 from acclimate.data.decode import IMAGE_SUFFIXES
 from acclimate.data.imageset import ImageSet, as_label, file_set
 from acclimate.data.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, find_column, read_table
@@ -84,7 +85,10 @@ def _label_column(table: Table, path_column: int, path: Path) -> int | None:
     if len(others) > 1:
         names = some_of(table.header[index] for index in others)
         raise AcclimateError(f"{path}: which column holds the labels ({names})? Name it label.")
-    return others[0] if others else None
+    if not others:
+        return None
+    progress.warn(f"{path} has no column named label, so its column {table.header[others[0]]!r} is used.")
+    return others[0]
 
 
 def _list_entries(text: str, path: Path, labelled: bool) -> Entries:

@@ -17,8 +17,8 @@ from acclimate.assess.estimate import Fit, estimate_accuracy, point_and_margins
 from acclimate.assess.evidence import Evidence
 from acclimate.assess.verdict import verdict_on
 
-COVERED_BELOW = 0.96
-COVERED_ABOVE = 1.0
+COVERED_BELOW, COVERED_ABOVE = 0.92, 0.98  # a 90% range
+NARROWEST = (0.3, 1.1)  # a handful of tasks cannot justify smaller margins, below and above
 
 
 def fit(runs: list[dict]) -> Fit:
@@ -27,10 +27,10 @@ def fit(runs: list[dict]) -> Fit:
     def shapes(exponent: float) -> np.ndarray:
         return np.array([point_and_margins(run["evidence"], run["frozen"], exponent) for run in runs]).T
 
-    exponent = min(np.arange(0.1, 3, 0.05), key=lambda each: np.abs(shapes(each)[0] - truth).mean())
+    exponent = min(np.arange(0.1, 3, 0.05), key=lambda each: np.square(shapes(each)[0] - truth).mean())
     point, below, above = shapes(exponent)
     scales = np.quantile((point - truth) / below, COVERED_BELOW), np.quantile((truth - point) / above, COVERED_ABOVE)
-    return Fit(*(round(max(float(number), 0.1), 2) for number in (exponent, *scales)))
+    return Fit(*(round(float(number), 2) for number in (exponent, *np.maximum(scales, NARROWEST))))
 
 
 def print_gains(cells: list[dict]) -> None:

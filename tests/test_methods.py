@@ -64,14 +64,10 @@ def test_identical_images_stay_finite(name, precision):
 def test_every_method_learns_on_cached_features(name, local_backbone):
     # Classes of one colour each, which even the random backbone of these tests tells apart.
     (source, labels), (target, _) = shapes(60), shapes(60, seed=1)
-    colours = np.eye(3)[np.arange(60) % 3, None, None]
-    source, target = (source * colours).astype(np.uint8), (target * colours * 0.7 + 10).astype(np.uint8)
-    options = {}
-    if hasattr(method_named(name).defaults, "radius"):  # its features lie closer together than a real backbone's
-        options |= {"radius": 0.2, "probe": 0.1}
-    model = acclimate.adapt(
-        (source, labels), target, method=name, backbone=local_backbone, effort="quick", options=options
-    )
+    colours = 120 * np.eye(3, dtype=np.uint8)[np.arange(60) % 3, None, None]
+    source, target = source // 2 + colours, target // 4 + colours + 30
+    options = {"warm_steps": 100, "steps": 40}
+    model = acclimate.adapt((source, labels), target, method=name, backbone=local_backbone, options=options)
     assert (model.predict(target) == labels).mean() > 0.9
 
 

@@ -33,10 +33,10 @@ class Fit:
 
 # (cached features?, adapted?) -> fit
 FITS = {
-    (True, True): Fit(0.55, 0.5, 1.1),
-    (False, True): Fit(0.5, 2.0, 1.1),
-    (True, False): Fit(0.8, 1.0, 1.1),
-    (False, False): Fit(1.0, 2.0, 1.1),
+    (True, True): Fit(0.65, 0.3, 1.11),
+    (True, False): Fit(0.45, 0.3, 1.1),
+    (False, True): Fit(0.3, 2.11, 1.1),
+    (False, False): Fit(0.4, 0.53, 1.1),
 }
 
 

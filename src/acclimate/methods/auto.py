@@ -13,7 +13,6 @@ from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses
 
 SHIFT_SAMPLE = 1024
-FEW_A_CLASS = 4
 RAMP = 0.85  # the share of the steps after which `last_share` is reached
 # Without a source, a class with no admitted image would be forgotten, so the others are still drawn this often.
 SOURCE_FREE_FLOOR = 0.3
@@ -53,8 +52,8 @@ class Auto(Method):
         if len(job.target) <= len(job.source) and job.start is None and not _shifted(job):
             self.adapts = False
             self.remark = "The target looks just like the source, so there was nothing to adapt to."
-        # A few images are soon learnt by heart, mistakes and all, so their first labels must be the best there are.
-        elif len(job.target) < FEW_A_CLASS * job.classes and self.warm_steps and options.warm_steps is None:
+        # With no neighbours to correct them, first labels are learnt by heart, so they must be the best there are.
+        elif len(job.target) < IMAGES_PER_NEIGHBOUR * job.classes and self.warm_steps and options.warm_steps is None:
             self.warm_steps += self.steps
             self.steps = self.steps // 2 if options.steps is None else self.steps
 

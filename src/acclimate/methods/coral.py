@@ -12,7 +12,7 @@ from acclimate.nets.network import Output
 @register
 class Coral(AligningMethod):
     name = "coral"
-    defaults = WeightedOptions(weight=3.0)
+    defaults = WeightedOptions(weight=0.5)
 
     def adaptation(self, source: Output, target: Output, progress: Tensor) -> Tensor:
         # The loss grows with the fourth power of the features' scale, so the encoder could just shrink them.

@@ -35,7 +35,7 @@ class Fit:
 FITS = {
     (True, True): Fit(0.65, 0.3, 1.11),
     (True, False): Fit(0.45, 0.3, 1.1),
-    (False, True): Fit(0.3, 2.11, 1.1),
+    (False, True): Fit(0.35, 1.8, 1.1),
     (False, False): Fit(0.4, 0.53, 1.1),
 }
 

@@ -140,7 +140,7 @@ def image_grid(images: Tensor, names: Sequence[str]) -> Figure:
     figure = _figure(1.1 * columns, 1.3 * rows)
     for number, (image, name) in enumerate(zip(images, names, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
-        axes.imshow(image.permute(1, 2, 0))
+        axes.imshow(image.permute(1, 2, 0).numpy())
         axes.set_title(name[:16], fontsize=8, parse_math=False)
         axes.axis("off")
     return figure

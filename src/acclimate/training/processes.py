@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -53,5 +54,6 @@ def shared_losses(phase: Phase) -> Callable[[Batch], Losses]:
     """A phase's losses, whose backward pass averages the gradients over all processes."""
     if count() == 1:
         return phase.losses
-    parallel = nn.parallel.DistributedDataParallel(_PhaseModule(phase), broadcast_buffers=False)
+    with warnings.catch_warnings(action="ignore"):  # newer torch renames the argument, which 2.11 still needs
+        parallel = nn.parallel.DistributedDataParallel(_PhaseModule(phase), broadcast_buffers=False)
     return lambda batch: parallel(lambda: batch)  # wrapped, so that it is not copied field by field

@@ -23,12 +23,11 @@ from acclimate.outputs import write_outputs
 from acclimate.problem import options_of
 from acclimate.review import Reviewed, match_answers, read_answers
 from acclimate.runs import Run
-from acclimate.settings import Settings, changed, read_toml
+from acclimate.settings import Config, Settings, changed, configured
 from acclimate.task import Task
 from acclimate.training import processes
 
 PathLike = str | os.PathLike[str]
-Config = PathLike | Mapping[str, Any] | None
 
 
 def adapt(
@@ -120,11 +119,9 @@ def evaluate(model: Model | PathLike, labelled: Any) -> dict[str, Any]:
 
 
 def _settings(base: Settings, config: Config, given: Mapping[str, Any]) -> tuple[Settings, nn.Module | None]:
-    if config is not None:
-        base = changed(base, config if isinstance(config, Mapping) else read_toml(Path(config)))
     if isinstance(encoder := given.get("backbone"), nn.Module):
-        return changed(base, {**given, "backbone": CUSTOM}), encoder
-    return changed(base, given), None
+        return configured(base, config, {**given, "backbone": CUSTOM}), encoder
+    return configured(base, config, given), None
 
 
 def _open_source(source: Any, uses: Sequence[Settings], run: Run | None) -> ImageSet | Model:

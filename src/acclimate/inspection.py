@@ -32,7 +32,7 @@ def inspect(source: ImageSet, target: ImageSet | None, settings: Settings) -> di
     stores = {
         name: decode_to_store(each, blueprint.resize, f"Decoding the {name}") for name, each in given.items() if each
     }
-    labels = [str((source.labels or ())[row]) for row in stores["source"].rows.tolist()]
+    labels = list(map(str, stores["source"].labels()))
     counts = Counter(labels)
     return {
         **{name: _facts(store) for name, store in stores.items()},

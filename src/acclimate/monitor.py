@@ -23,7 +23,7 @@ class Monitor:
         self.domain = Unlabelled(
             training_rows(store, task.backbone, task.hardware, "Its features"), task.hardware.device
         )
-        self.labels = [str((images.labels or ())[row]) for row in store.rows.tolist()]
+        self.labels = list(map(str, store.labels()))
         self.classes = task.classes
 
     def __call__(self, method: Method) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import math
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from acclimate.files import read_text
 
 Effort = Literal["quick", "normal", "best"]
 WORK: dict[str, int] = {"quick": 1, "normal": 5, "best": 30}
+Config = str | os.PathLike[str] | Mapping[str, Any] | None
 T = TypeVar("T")
 
 
@@ -102,6 +104,13 @@ def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
     if not valid:
         raise AcclimateError(f"The setting {name} must be {wanted}, not {value!r}.")
     return value
+
+
+def configured(base: Settings, config: Config, given: Mapping[str, Any]) -> Settings:
+    """Lay a TOML file or a dict over `base`, and then the settings that were given by name."""
+    if config is not None:
+        base = changed(base, config if isinstance(config, Mapping) else read_toml(Path(config)))
+    return changed(base, given)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Task:
             backbone = Backbone(choose_blueprint(Survey(source), target, settings), settings.weights, encoder)
         _announce(backbone, hardware)
         source_store, target_store = decoded(source, backbone, "source"), decoded(target, backbone, "target")
-        labels = [(source.labels or ())[row] for row in source_store.rows.tolist()]
+        labels = source_store.labels()
         classes = classes_of(labels, source.origin)
         return cls(source_store, class_numbers(labels, classes), target_store, classes, backbone, hardware)
 

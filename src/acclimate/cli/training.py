@@ -8,7 +8,7 @@ import typer
 
 from acclimate import progress
 from acclimate.cli import display, options
-from acclimate.settings import Settings, changed, read_toml
+from acclimate.settings import Settings, configured
 
 
 def demo(
@@ -82,8 +82,7 @@ def inspect(
     from acclimate import inspection
     from acclimate.data.layouts import open_images
 
-    settings = changed(Settings(), read_toml(config) if config else {})
-    settings = changed(settings, options.typed(backbone=backbone, effort=effort, device=device))
+    settings = configured(Settings(), config, options.typed(backbone=backbone, effort=effort, device=device))
     found = inspection.inspect(
         open_images(source, "source"), open_images(target, "target") if target else None, settings
     )

@@ -15,7 +15,7 @@ import numpy as np
 
 from acclimate import cache, progress
 from acclimate.data.decode import Resize
-from acclimate.data.imageset import ImageSet
+from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.stream import decoded_chunks
 from acclimate.errors import AcclimateError
 
@@ -36,6 +36,11 @@ class Store:
 
     def name(self, position: int) -> str:
         return self.images.names[self.rows[position]]
+
+    def labels(self) -> list[Label | None]:
+        """In stored order. Only a labelled set has any."""
+        labels = self.images.labels
+        return [labels[row] for row in self.rows.tolist()] if labels else []
 
     @property
     def digest(self) -> str:

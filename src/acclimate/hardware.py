@@ -1,12 +1,17 @@
 """The device and the number format to compute in."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from acclimate.errors import AcclimateError
+
+Tensors = TypeVar("Tensors", bound=Tensor | tuple[Tensor, ...])
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,22 @@ class Hardware:
     def repeatable(self) -> AbstractContextManager[object]:
         """Pick cuDNN kernels by rule, not by timing, so that a seed gives one result."""
         return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+
+    def at_once(self, *passes: Callable[[], Tensors]) -> list[Tensors]:
+        """Run passes that share no result. In a CUDA graph they overlap, forward and backward: one fills no GPU."""
+        if self.device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
+            return [each() for each in passes]
+        main, streams, results = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in passes], []
+        for stream in streams:
+            stream.wait_stream(main)
+        for stream, each in zip(streams, passes, strict=True):
+            with torch.cuda.stream(stream):
+                results.append(each())
+        for stream, result in zip(streams, results, strict=True):
+            main.wait_stream(stream)
+            for tensor in result if isinstance(result, tuple) else [result]:
+                tensor.record_stream(main)
+        return results
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

@@ -1,6 +1,7 @@
 """Wu et al., "Improving Domain-Specific Classification by Collaborative Learning with Adaptation Networks", 2019."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -54,13 +55,15 @@ class Collab(Vada):
     def losses(self, batch: Batch) -> Losses:
         """Eq. 4 and Eq. 6."""
         options, inputs = self.options, batch.target.augmented
-        adapted, special = self.network(inputs), self.specialist(inputs)
+        source, adapted, special = self.job.hardware.at_once(
+            partial(self.aside, batch.source.augmented), partial(self.network, inputs), partial(self.specialist, inputs)
+        )
+        specialist_vat = partial(self.vat, options.target_weight, self.specialist, inputs, special)
         terms = {
-            **self.adaptation_losses(batch, adapted),
+            **self.adaptation_losses(batch, source, adapted, specialist_vat=specialist_vat),
             "mutual": options.mutual_weight * losses.similarity(adapted.logits, special.logits, options.similarity),
             "specialist_mutual": options.mutual_weight
             * losses.similarity(special.logits, adapted.logits, options.similarity),
-            "specialist_vat": options.target_weight * self.vat(self.specialist, inputs, special),
         }
         # Eq. 8 pulls the centres to unit length; unit features make its weights the same for every backbone.
         features, labels = F.normalize(special.features), adapted.logits.argmax(1)

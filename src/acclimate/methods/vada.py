@@ -1,6 +1,8 @@
 """VADA: Shu et al., "A DIRT-T Approach to Unsupervised Domain Adaptation", 2018; Eq. 1 to 3 of Wu et al., 2019."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -48,38 +50,44 @@ class Vada(Method):
         return [Phase(self.discriminator_losses, [self.discriminator], self.optimiser()), main]
 
     def discriminator_losses(self, batch: Batch) -> Losses:
-        with torch.no_grad(), statistics_frozen(self.network):
-            middles = [self.network(sample.augmented).middle for sample in (batch.source, batch.target)]
-        return {"discriminator": losses.discrimination(*map(self.discriminator, middles)) / 2}
+        with torch.no_grad():
+            outputs = self.job.hardware.at_once(
+                *(partial(self.aside, each.augmented) for each in (batch.source, batch.target))
+            )
+        return {"discriminator": losses.discrimination(*(self.discriminator(each.middle) for each in outputs)) / 2}
+
+    def aside(self, inputs: Tensor) -> Output:
+        """Only the clean target pass updates batch norm's running statistics."""
+        with statistics_frozen(self.network):
+            return self.network(inputs)
 
     def losses(self, batch: Batch) -> Losses:
-        return self.adaptation_losses(batch, self.network(batch.target.augmented))
+        passes = partial(self.aside, batch.source.augmented), partial(self.network, batch.target.augmented)
+        return self.adaptation_losses(batch, *self.job.hardware.at_once(*passes))
 
-    def adaptation_losses(self, batch: Batch, target: Output) -> Losses:
-        """Eq. 1. Only the pass that made `target` updates batch norm's running statistics."""
+    def adaptation_losses(
+        self, batch: Batch, source: Output, target: Output, **more_vat: Callable[[], Tensor]
+    ) -> Losses:
+        """Eq. 1."""
         options = self.options
-        with statistics_frozen(self.network):
-            source = self.network(batch.source.augmented)
-        terms = {"source": self.cross_entropy(source.logits, batch.source.labels), **self.target_losses(batch, target)}
+        vat = {"target_vat": partial(self.vat, options.target_weight, self.network, batch.target.augmented, target)}
+        if weight := options.source_vat_weight:
+            vat["source_vat"] = partial(self.vat, weight, self.network, batch.source.augmented, source)
+        terms = {
+            "source": self.cross_entropy(source.logits, batch.source.labels),
+            "entropy": options.target_weight * losses.entropy(target.logits),
+            **dict(zip(vat | more_vat, self.job.hardware.at_once(*vat.values(), *more_vat.values()), strict=True)),
+        }
         if options.domain_weight:
             domains = self.discriminator(source.middle), self.discriminator(target.middle)
             terms["domain"] = options.domain_weight * losses.confusion(*domains, "swapped") / 2
-        if options.source_vat_weight:
-            terms["source_vat"] = options.source_vat_weight * self.vat(self.network, batch.source.augmented, source)
         return terms
 
-    def target_losses(self, batch: Batch, target: Output) -> Losses:
-        weight = self.options.target_weight
-        return {
-            "entropy": weight * losses.entropy(target.logits),
-            "target_vat": weight * self.vat(self.network, batch.target.augmented, target),
-        }
-
-    def vat(self, network: Network, inputs: Tensor, clean: Output) -> Tensor:
+    def vat(self, weight: float, network: Network, inputs: Tensor, clean: Output) -> Tensor:
         scale = 0.5 if inputs.ndim == 4 else 1.0  # our pixels span 1, and the paper's 2
         radius, probe = scale * self.options.radius, scale * self.options.probe
         with statistics_frozen(network):
-            return losses.virtual_adversarial(lambda x: network(x).logits, inputs, clean.logits, radius, probe)
+            return weight * losses.virtual_adversarial(lambda x: network(x).logits, inputs, clean.logits, radius, probe)
 
     def after_step(self) -> None:
         self.average.follow(self.network)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from acclimate.hardware import Hardware
 
@@ -70,12 +71,11 @@ def infer(network: Network, batches: Iterable[Tensor], hardware: Hardware) -> tu
 @contextmanager
 def statistics_frozen(module: nn.Module) -> Iterator[None]:
     """Normalise by each batch as usual, but leave the running statistics as they are."""
-    norms = [layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
-    momenta = [norm.momentum for norm in norms]
+    norms = [each for each in module.modules() if isinstance(each, _BatchNorm) and each.track_running_stats]
     for norm in norms:
-        norm.momentum = 0.0
+        norm.track_running_stats = False
     try:
         yield
     finally:
-        for norm, momentum in zip(norms, momenta, strict=True):
-            norm.momentum = momentum
+        for norm in norms:
+            norm.track_running_stats = True

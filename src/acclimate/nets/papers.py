@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from acclimate.nets.compact import convolution
+from acclimate.nets.compact import convolution, global_average
 from acclimate.nets.heads import perceptron, xavier
 from acclimate.nets.network import Taps
 
@@ -44,7 +44,7 @@ class VadaEncoder(nn.Module):
         variance, mean = torch.var_mean(images, (2, 3), correction=0, keepdim=True)
         # Instance norm. It also undoes the difference between pixels in [0, 1] and the paper's [-1, 1].
         middle = self.lower((images - mean) * (variance + 2.5e-4).rsqrt())
-        return Taps(self.upper(middle).mean((2, 3)), middle)
+        return Taps(global_average(self.upper(middle)), middle)
 
 
 def vada_head(width: int, classes: int) -> nn.Module:

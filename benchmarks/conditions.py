@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from accuracy import OFFICE
-from accuracy import TASKS as ALL_TASKS
+from accuracy import TASKS
 from PIL import Image, ImageDraw
 
 from acclimate.data.imageset import class_numbers
@@ -15,7 +14,6 @@ from acclimate.problem import Problem
 from acclimate.settings import Settings
 from acclimate.task import Task
 
-TASKS = {name: ALL_TASKS[name] for name in (*OFFICE, "leaves", "svhn-mnist", "signs")}
 MADE_UP = "arrows"
 
 

@@ -14,11 +14,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-from conditions import CONDITIONS, MADE_UP, TASKS, Case, load_case
+from accuracy import OFFICE
+from conditions import CONDITIONS, MADE_UP, Case, load_case
 
 from acclimate.assess.assessment import assess
 from acclimate.settings import Settings
 
+TASKS = [*OFFICE, "leaves", "svhn-mnist", "signs", MADE_UP]
 SMALL_TARGET = 1000  # below this, three seeds are run
 METHODS = ("source-only", "auto")
 
@@ -41,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--tasks", nargs="+", default=[*TASKS, MADE_UP], choices=[*TASKS, MADE_UP])
+    parser.add_argument("--tasks", nargs="+", default=TASKS, choices=TASKS)
     parser.add_argument("--conditions", nargs="+", default=list(CONDITIONS), choices=CONDITIONS)
     arguments = parser.parse_args()
     lines = arguments.output.read_text().splitlines() if arguments.output.exists() else []

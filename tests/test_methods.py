@@ -106,10 +106,10 @@ def test_admission_favours_confidence_without_starving_a_class_or_equalising():
 
 
 def test_the_unadapted_vote_undoes_a_weak_takeover():
-    features, logits = torch.randn(40, 4), torch.tensor([[0.0, 0.5]] * 40)
-    unadapted = torch.tensor([[3.0, 0.0]] * 40)
-    assert vote(logits, features, unadapted, 3, anchor=0.0).argmax(1).all()
-    assert not vote(logits, features, unadapted, 3, anchor=0.5).argmax(1).any()
+    features, logits = torch.randn(48, 4), torch.tensor([[0.0, 0.5]] * 48)
+    unadapted = torch.tensor([[3.0, 0.0]] * 48)
+    assert vote(logits, features, 3, unadapted, anchor=0.0).argmax(1).all()
+    assert not vote(logits, features, 3, unadapted, anchor=0.5).argmax(1).any()
 
 
 def test_auto_does_not_invent_classes_that_the_target_lacks():

@@ -34,7 +34,9 @@ class Outcome:
     predictions: Predictions  # in the order of the target's store
 
     def model_of(self, network: Network) -> Model:
-        return Model(self.task.backbone, network, self.task.classes, self.model.profile, self.task.hardware)
+        return Model(
+            self.method.backbone_of(network), network, self.task.classes, self.model.profile, self.task.hardware
+        )
 
 
 def solve(
@@ -44,7 +46,8 @@ def solve(
     problem = replace(task.problem, reviewed=taught, hold_out=settings.hold_out)
     method, history = problem.train(settings, folder, monitor)
     assessment = assess(problem, method)
-    model = Model(task.backbone, assessment.network, task.classes, assessment.profile, task.hardware)
+    backbone = method.backbone_of(assessment.network)
+    model = Model(backbone, assessment.network, task.classes, assessment.profile, task.hardware)
     # Calibrated to the label-free estimate, so that the random rows' labels touch nothing in the saved model.
     model.module.temperature.fill_(temperature_for(assessment.view.logits, assessment.estimate.accuracy))
     batches = method.job.target.batches(task.backbone.blueprint.network_batch)
@@ -58,7 +61,7 @@ def solve(
     model.summary = {
         "version": __version__,
         "method": settings.method,
-        "backbone": task.backbone.blueprint.backbone,
+        "backbone": backbone.blueprint.backbone,
         "effort": settings.effort,
         "seed": settings.seed,
         "device": str(task.hardware.device),

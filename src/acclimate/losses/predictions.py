@@ -7,7 +7,7 @@ from torch import Tensor
 
 from acclimate.losses.precision import full_precision
 
-Similarity = Literal["kl", "cross-entropy", "squared-error"]
+Similarity = Literal["kl", "reverse-kl", "cross-entropy", "squared-error"]
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -44,6 +44,10 @@ def similarity(logits: Tensor, reference: Tensor, kind: Similarity = "kl") -> Te
     """The measure S of Wu et al.'s Eq. 5 and 7, from a prediction to the other network's, which is held fixed."""
     if kind == "kl":
         return kl_divergence(reference, logits)
+    if kind == "reverse-kl":
+        return F.kl_div(
+            reference.detach().log_softmax(1), logits.log_softmax(1), reduction="batchmean", log_target=True
+        )
     soft_labels = reference.detach().softmax(1)
     if kind == "cross-entropy":
         return F.cross_entropy(logits, soft_labels)

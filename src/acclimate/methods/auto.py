@@ -1,6 +1,7 @@
 """The default: self-training on confident pseudo-labels, as in TripNet, with a curriculum and strong augmentation."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,15 +9,20 @@ from torch import Tensor, nn
 from acclimate.data import probe
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.curriculum import admit, vote
+from acclimate.methods.curriculum import IMAGES_PER_NEIGHBOUR, admit, admitted_share, vote
 from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses
+from acclimate.methods.plan import Losses, Phase, Stage
+from acclimate.nets.backbone import Backbone
+from acclimate.nets.network import Network
 
 SHIFT_SAMPLE = 1024
-RAMP = 0.85  # the share of the steps after which `last_share` is reached
 # Without a source, a class with no admitted image would be forgotten, so the others are still drawn this often.
 SOURCE_FREE_FLOOR = 0.3
-IMAGES_PER_NEIGHBOUR = 8  # in an average class; more neighbours than that would outvote the small classes
+# A student sees three target rows for each source row, and follows its teacher's labels for half of its steps.
+STUDENT_TARGET_MULTIPLE = 3
+TAUGHT_SHARE = 0.5
+STUDENT_COST = 4.4  # of a step, relative to one of the compact network
+FIRST_STUDENT_WORK = 4  # in quick runs; any more work goes to a second student
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class AutoOptions(Options):
     by_class: float = 0.5
     neighbours: int = 10
     anchor: float = 0.5
+    student_steps: int | None = None  # of one student, in place of those that the effort buys
 
 
 def _shifted(job: Job) -> bool:
@@ -48,6 +55,9 @@ class Auto(Method):
     def __init__(self, job: Job, options: AutoOptions) -> None:
         super().__init__(job, options)
         self.register_buffer("pseudo_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
+        self.generation = 0  # how many students have begun
+        self.student_backbone = job.backbone.wider() or job.backbone
+        self.student_steps: list[int] = []
         # Self-training pays where there is a shift, or many more images to learn from. Elsewhere it adds only noise.
         if len(job.target) <= len(job.source) and job.start is None and not _shifted(job):
             self.adapts = False
@@ -56,29 +66,86 @@ class Auto(Method):
         elif len(job.target) < IMAGES_PER_NEIGHBOUR * job.classes and self.warm_steps and options.warm_steps is None:
             self.warm_steps += self.steps
             self.steps = self.steps // 2 if options.steps is None else self.steps
+        elif job.start is None:
+            self._plan_students()
+        self.students = nn.ModuleList(self.student_backbone.new_network(job.classes) for _ in self.student_steps)
+
+    def _plan_students(self) -> None:
+        """A slower curriculum loses the rarer styles of a class, so work beyond a quick run's goes to students."""
+        options, work = self.options, self.job.budget.work
+        if options.steps is None and self.student_backbone is not self.job.backbone:
+            self.steps //= work
+            self.warm_steps //= work if options.warm_steps is None else 1
+            first = min(work - 1, FIRST_STUDENT_WORK)
+            self.student_steps = [round(each * self.steps / STUDENT_COST) for each in (first, work - 1 - first) if each]
+        if options.student_steps is not None:
+            self.student_steps = [options.student_steps] if options.student_steps else []
+
+    def stages(self) -> list[Stage]:
+        return [
+            *super().stages(),
+            *(
+                Stage(
+                    "Teaching a student" if generation == 1 else "Teaching another student",
+                    steps,
+                    [Phase(partial(self.joint_losses, student), [student], self.optimiser(share=1.0))],
+                    2 * self.job.budget.round_steps,
+                    partial(self.before_student_round, generation),
+                    finish=partial(self._begin, generation),  # a run may resume after the last round
+                    target_multiple=STUDENT_TARGET_MULTIPLE,
+                )
+                for generation, (student, steps) in enumerate(zip(self.students, self.student_steps, strict=True), 1)
+            ),
+        ]
 
     def before_round(self, progress: float) -> None:
         job, options = self.job, self.options
-        pool = job.target.pool(max(options.pool, min(16 * job.classes, 32_768)))
-        logits, features = job.infer(self.network, job.target, pool)
+        pool = self._pool(options.pool)
         unadapted_logits, _ = job.infer(self.unadapted, job.target, pool)
-        neighbours = min(options.neighbours, len(pool) // (job.classes * IMAGES_PER_NEIGHBOUR))
-        confidence, labels = vote(logits, features, unadapted_logits, neighbours, options.anchor).max(1)
-        share = options.first_share + (options.last_share - options.first_share) * min(1, progress / RAMP)
+        logits, features = job.infer(self.network, job.target, pool)
+        confidence, labels = vote(logits, features, options.neighbours, unadapted_logits, options.anchor).max(1)
         self.pseudo_labels[pool] = labels
+        share = admitted_share(options.first_share, options.last_share, progress)
         admitted = admit(confidence, labels, share, options.by_class)
         job.target.draw_only(pool, admitted.float().clamp_min(0 if job.start is None else SOURCE_FREE_FLOOR))
+
+    def before_student_round(self, generation: int, progress: float) -> None:
+        self._begin(generation)
+        labeller = self._network_of(generation - (progress < TAUGHT_SHARE))
+        pool = self._pool(2 * self.options.pool)
+        logits, features = self.job.infer(labeller, self.job.target, pool)
+        self.pseudo_labels[pool] = vote(logits, features, self.options.neighbours).argmax(1)
+        self.job.target.draw_only(pool)
+
+    def _begin(self, generation: int) -> None:
+        self.generation = generation
+
+    def _pool(self, size: int) -> Tensor:
+        return self.job.target.pool(max(size, min(16 * self.job.classes, 32_768)))
+
+    def _network_of(self, generation: int) -> Network:
+        return [self.network, *self.students][generation]  # type: ignore[return-value]
+
+    def delivered(self) -> Network:
+        return self._network_of(self.generation)
+
+    def backbone_of(self, network: Network) -> Backbone:
+        return self.student_backbone if network in self.students else self.job.backbone
 
     def trained(self) -> list[nn.Module]:
         # Without the source, the head is all that remembers what each class is.
         return [self.network if self.job.start is None else self.network.encoder]
 
     def losses(self, batch: Batch) -> Losses:
-        pseudo_labels = self.pseudo_labels[batch.target.index]
-        if not len(self.job.source):
-            return {"target": self.cross_entropy(self.network(batch.target.augmented).logits, pseudo_labels)}
-        source, target = self.network(batch.both).logits.chunk(2)
+        if len(self.job.source):
+            return self.joint_losses(self.network, batch)
+        logits = self.network(batch.target.augmented).logits
+        return {"target": self.cross_entropy(logits, self.pseudo_labels[batch.target.index])}
+
+    def joint_losses(self, network: nn.Module, batch: Batch) -> Losses:
+        """Every row counts alike, whichever domain it is from."""
+        source, target = network(batch.both).logits.split([batch.source.count, batch.target.count])
         return {
-            "source": self.cross_entropy(source, batch.source.labels),
-            "target": self.cross_entropy(target, pseudo_labels),
+            "source": self.cross_entropy(source, batch.source.labels) * (len(source) / len(target)),
+            "target": self.cross_entropy(target, self.pseudo_labels[batch.target.index]),
         }

@@ -10,6 +10,7 @@ from acclimate.data.domains import Batch
 from acclimate.errors import AcclimateError
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses, Optimiser, Phase, Stage
+from acclimate.nets.backbone import Backbone
 from acclimate.nets.network import Network
 from acclimate.settings import unknown
 
@@ -96,6 +97,9 @@ class Method(nn.Module):
 
     def delivered(self) -> Network:
         return self.network
+
+    def backbone_of(self, network: Network) -> Backbone:
+        return self.job.backbone
 
     def companions(self) -> dict[str, Network]:
         """Other networks worth keeping with the run, by name."""

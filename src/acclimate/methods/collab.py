@@ -25,6 +25,8 @@ class CollabOptions(VadaOptions):
     cluster_weight: float = 0.01  # lambda_c; 0 is the variant without clustering
     orthogonality_weight: float = 0.1  # mu
     centre_momentum: float = 0.9  # alpha
+    # For this share of the steps, the adaptation network ignores the other, and its target terms weigh a tenth.
+    head_start: float = 0.0
 
 
 @register
@@ -65,6 +67,10 @@ class Collab(Vada):
             "specialist_mutual": options.mutual_weight
             * losses.similarity(special.logits, adapted.logits, options.similarity),
         }
+        if options.head_start:
+            joined = (batch.progress >= options.head_start).float()
+            terms["mutual"] = joined * terms["mutual"]
+            terms |= {name: (0.1 + 0.9 * joined) * terms[name] for name in ("entropy", "target_vat")}
         # Eq. 8 pulls the centres to unit length; unit features make its weights the same for every backbone.
         features, labels = F.normalize(special.features), adapted.logits.argmax(1)
         centres = losses.accumulate_centres(self.centres, features, labels, options.centre_momentum)

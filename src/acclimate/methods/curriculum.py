@@ -1,21 +1,40 @@
-"""Which target images get a pseudo-label, and which label. Nothing here assumes equal class sizes."""
+"""Which target images get a pseudo-label, and which label."""
 
+import torch
 from torch import Tensor
 
 from acclimate.data.neighbours import nearest, neighbour_mean
 
 ANCHOR_NEIGHBOURS = 3  # times as many as vote on the current prediction
+IMAGES_PER_NEIGHBOUR = 8  # in an average class; more neighbours than that would outvote the small classes
+RAMP = 0.85  # the share of the steps after which the last share is reached
 
 
-def vote(logits: Tensor, features: Tensor, unadapted_logits: Tensor, neighbours: int, anchor: float) -> Tensor:
+def admitted_share(first: float, last: float, progress: float) -> float:
+    return first + (last - first) * min(1, progress / RAMP)
+
+
+def vote(
+    logits: Tensor, features: Tensor, neighbours: int, unadapted_logits: Tensor | None = None, anchor: float = 0.0
+) -> Tensor:
     """Class probabilities, averaged over each image's neighbours and tied to the unadapted network's view.
 
     Self-training alone can split a class by style and hand one part to a class that the target lacks. The
     unadapted network errs more often, but it has never seen its own guesses, so its vote undoes the split.
     """
+    neighbours = min(neighbours, len(logits) // (logits.shape[1] * IMAGES_PER_NEIGHBOUR))
     wide = nearest(features, ANCHOR_NEIGHBOURS * neighbours)
-    prior = neighbour_mean(unadapted_logits.softmax(1), wide).clamp_min(1e-12).log()
-    return neighbour_mean((logits + anchor * prior).softmax(1), wide[:, : neighbours + 1])
+    if unadapted_logits is not None:
+        logits = logits + anchor * neighbour_mean(unadapted_logits.softmax(1), wide).clamp_min(1e-12).log()
+    return neighbour_mean(logits.softmax(1), wide[:, : neighbours + 1])
+
+
+def evened(logits: Tensor, strength: float) -> Tensor:
+    """Logits shifted towards using all classes alike. This harms a target that lacks some, so `auto` never does it."""
+    shift = torch.zeros_like(logits[0])
+    for _ in range(8):
+        shift = strength * (shift - ((logits + shift).softmax(1).mean(0) * len(shift)).clamp_min(1e-12).log())
+    return logits + shift
 
 
 def admit(confidence: Tensor, labels: Tensor, share: float, by_class: float) -> Tensor:

@@ -21,6 +21,7 @@ class Budget:
     round_steps: int
     rate: float
     muon_rate: float = 0.0
+    work: int = 1  # how many times the steps of a quick run these are
 
 
 def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> Budget:
@@ -31,8 +32,8 @@ def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> 
         return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3)
     if blueprint.pretrained:
         return Budget(100 * work, 200 * work, 50, 5e-5)
-    scale = work * min(max(0.15, (images / 10_000) ** 0.5), 1)
-    return Budget(_rounded(1200 * scale, 100), _rounded(2000 * scale, 100), 100, 3e-3, 0.02)
+    scale = min(max(0.15, (images / 10_000) ** 0.5), 1)
+    return Budget(work * _rounded(1200 * scale, 100), work * _rounded(2000 * scale, 100), 100, 3e-3, 0.02, work)
 
 
 def _rounded(steps: float, unit: int) -> int:

@@ -18,6 +18,7 @@ class Optimiser:
     # adam: Adam at a constant rate with betas (0.5, 0.999), as both papers use.
     kind: Literal["one-cycle", "adam"] = "one-cycle"
     muon_rate: float = 0.0
+    cycled: bool = False  # adam's rate rises and falls too
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,4 @@ class Stage:
     before_round: Callable[[float], None] | None = None  # given the share of the stage that is done
     after_step: Callable[[], None] | None = None
     finish: Callable[[], None] | None = None
+    target_multiple: int = 1  # target rows in a batch, for each source row

@@ -1,19 +1,24 @@
 """TripNet: Bekkouch et al., "Triplet Loss Network for Unsupervised Domain Adaptation", 2019."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from acclimate import losses
-from acclimate.data.domains import Batch
+from acclimate.data.domains import Batch, Sample
 from acclimate.losses.adversarial import Confusion
 from acclimate.methods.base import Method, Options, register
+from acclimate.methods.curriculum import admit, admitted_share, evened, vote
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses, Phase
 from acclimate.nets.network import statistics_frozen
 from acclimate.nets.papers import tripnet_head
+
+POOL = 4096
+SETTLING_BATCHES = 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,13 @@ class TripNetOptions(Options):
     confusion: Confusion = "source"
     # The authors label the target in the pass that is trained on, where a label past a strict threshold has next
     # to no gradient. A second pass, on the clean view, labels it independently of that pass's dropout.
-    labelling: Literal["same-pass", "second-pass"] = "second-pass"
+    # By rounds, a pool is labelled as `auto` does it, and a growing share of each class replaces the threshold.
+    labelling: Literal["same-pass", "second-pass", "rounds"] = "second-pass"
+    first_share: float = 0.2
+    last_share: float = 0.95
+    neighbours: int = 10
+    evening: float = 0.0  # of the classes' shares among the pool's labels, from 0 to 1
+    cycled: bool = False  # under `optimiser = "adam"`, the rate of the adaptation rises and then falls to zero
     statistics: Literal["both", "target"] = "target"  # which passes update batch norm's running statistics
 
 
@@ -40,16 +51,46 @@ class TripNet(Method):
     defaults = TripNetOptions()
     cost = 1.4
     options: TripNetOptions
+    pool_labels: Tensor
+    admitted: Tensor
 
     def __init__(self, job: Job, options: TripNetOptions) -> None:
         super().__init__(job, options)
         self.discriminator = tripnet_head(self.network.width, 1)
+        self.register_buffer("pool_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
+        self.register_buffer("admitted", torch.zeros(len(job.target), dtype=torch.bool), persistent=False)
 
     def phases(self) -> list[Phase]:
+        optimiser = replace(self.optimiser(), cycled=self.options.cycled)
         return [
-            Phase(self.losses, [self.network], self.optimiser()),
-            Phase(self.discriminator_losses, [self.discriminator], self.optimiser()),
+            Phase(self.losses, [self.network], optimiser),
+            Phase(self.discriminator_losses, [self.discriminator], optimiser),
         ]
+
+    def before_round(self, progress: float) -> None:
+        job, options = self.job, self.options
+        if options.labelling != "rounds":
+            return
+        if progress == 0:  # batch norm still holds the source's statistics
+            with torch.no_grad(), job.hardware.autocast():
+                for _ in range(SETTLING_BATCHES):
+                    self.network(job.target.take(job.target.draw(options.batch)))
+        pool = job.target.pool(POOL)
+        logits, features = job.infer(self.network, job.target, pool)
+        confidence, labels = vote(evened(logits, options.evening), features, options.neighbours).max(1)
+        share = admitted_share(options.first_share, options.last_share, progress)
+        self.pool_labels[pool], self.admitted[pool] = labels, admit(confidence, labels, share, by_class=1.0)
+        job.target.draw_only(pool)
+
+    def pseudo_labels(self, target: Sample, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """A label for each target row, and whether it is confident."""
+        if self.options.labelling == "rounds":
+            return self.pool_labels[target.index], self.admitted[target.index]
+        if self.options.labelling == "second-pass":
+            with torch.no_grad(), statistics_frozen(self.network):
+                logits = self.network(target.clean).logits
+        confidence, labels = logits.detach().softmax(1).max(1)
+        return labels, confidence >= self.options.threshold
 
     def losses(self, batch: Batch) -> Losses:
         """Eq. 9."""
@@ -57,12 +98,8 @@ class TripNet(Method):
         with statistics_frozen(self.network) if options.statistics == "target" else nullcontext():
             source = self.network(batch.source.augmented)
         target = self.network(batch.target.augmented)
-        guesses = target.logits.detach()
-        if options.labelling == "second-pass":
-            with torch.no_grad(), statistics_frozen(self.network):
-                guesses = self.network(batch.target.clean).logits
-        confidence, pseudo_labels = guesses.softmax(1).max(1)
-        confident = (confidence >= options.threshold) & options.pseudo_labels
+        pseudo_labels, confident = self.pseudo_labels(batch.target, target.logits)
+        confident = confident & options.pseudo_labels
         self.latents = source.features.detach(), target.features.detach()
 
         separability = losses.separability(

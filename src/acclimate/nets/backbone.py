@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
@@ -18,6 +18,7 @@ from acclimate.nets.network import Network, encode
 from acclimate.settings import Augmentation, changed
 
 BOTTLENECK = (128, 512)  # the least and the most features between a frozen backbone and its head
+WIDE = 64
 CUSTOM = "custom"
 
 
@@ -30,11 +31,15 @@ class Design:
     image_size: int = 32
     any_size: bool = True
     load_pretrained: Callable[[Network, str], None] | None = None
+    wider: str = ""  # the design of the same shape that a longer run can afford
 
 
 DESIGNS = {
-    "compact": Design(CompactEncoder),
-    "compact-raw": Design(partial(CompactEncoder, standardised=False)),  # for labels that depend on brightness
+    "compact": Design(CompactEncoder, wider="compact-wide"),
+    "compact-wide": Design(partial(CompactEncoder, WIDE)),
+    # For labels that depend on brightness:
+    "compact-raw": Design(partial(CompactEncoder, standardised=False), wider="compact-raw-wide"),
+    "compact-raw-wide": Design(partial(CompactEncoder, WIDE, standardised=False)),
     "tripnet-cnn": Design(papers.tripnet_encoder, papers.tripnet_head, any_size=False),
     "vada-cnn": Design(papers.VadaEncoder, papers.vada_head),
     "alexnet": Design(alexnet.encoder, alexnet.head, alexnet.IMAGE_SIZE, False, alexnet.load_imagenet),
@@ -81,6 +86,10 @@ class Backbone:
         if self.design.load_pretrained and self.weights is not None:
             self.design.load_pretrained(network, self.weights)
         return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def wider(self) -> "Backbone | None":
+        design = DESIGNS.get(self.blueprint.backbone)
+        return Backbone(replace(self.blueprint, backbone=design.wider)) if design and design.wider else None
 
     def augment(self, enabled: Augmentation) -> nn.Module:
         enabled = changed(enabled, dict.fromkeys(self.blueprint.erasing, False))

@@ -33,5 +33,5 @@ def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings
     else:
         return pretrained.describe(name, settings.image_size, max(sides) <= SMALL_SIDE, not settings.fine_tune)
     guarded = settings.augment.guard and not is_pretrained
-    erasing = survey.erasing_kinds(standardised=name != "compact-raw") if guarded else []
+    erasing = survey.erasing_kinds(standardised=not name.startswith("compact-raw")) if guarded else []
     return Blueprint(name, size, erasing=erasing, pretrained=is_pretrained)

@@ -3,13 +3,14 @@
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from acclimate import progress
 from acclimate.errors import AcclimateError, some_of
@@ -30,6 +31,10 @@ History = list[dict[str, Any]]
 
 def seed_with(*numbers: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+def _shapes(state: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in state.items()}
 
 
 @dataclass
@@ -102,6 +107,9 @@ class Loop:
         if not (self.folder and (self.folder / CHECKPOINT).exists()):
             return None
         saved = Checkpoint.load(self.folder / CHECKPOINT)
+        if _shapes(saved.method) != _shapes(self.method.state_dict()):
+            progress.note("The checkpoint is from a version that trained other networks, so training starts again.")
+            return None
         self.method.load_state_dict(saved.method)
         self.history = saved.history
         progress.note(f"Resuming after step {saved.step:,} of stage {saved.stage + 1}")

@@ -41,7 +41,7 @@ class PhaseOptimiser:
 
     def descend(self, loss: Tensor, progress: Tensor) -> None:
         """Move this phase's parameters, and give no gradient to any others."""
-        if self.plan.kind == "one-cycle":
+        if self.plan.kind == "one-cycle" or self.plan.cycled:
             factor = one_cycle(progress)
             torch.mul(factor, self.plan.rate, out=self.rate)
             torch.mul(factor, self.plan.muon_rate, out=self.muon_rate)

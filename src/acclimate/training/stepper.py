@@ -53,7 +53,8 @@ class Stepper:
         for phase, compute, optimiser in zip(self.stage.phases, self.losses, self.optimisers, strict=True):
             if batch is None or phase.fresh_batch:
                 source = LabelledSample(job.source, self.batch_size, job.augment)
-                batch = Batch(source, Sample(job.target, self.batch_size, job.augment), progress)
+                target = Sample(job.target, self.batch_size * self.stage.target_multiple, job.augment)
+                batch = Batch(source, target, progress)
             with job.hardware.autocast():
                 losses = compute(batch)
             optimiser.descend(torch.stack([loss.float() for loss in losses.values()]).sum(), progress)

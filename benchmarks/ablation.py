@@ -1,0 +1,118 @@
+"""What each of the papers' ideas adds to `auto`, scored on the target that it adapted to.
+
+python benchmarks/ablation.py --data DIR --tasks svhn-mnist leaves
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from accuracy import TASKS
+from conditions import load_case
+from torch import Tensor, nn
+
+from acclimate import losses
+from acclimate.data.domains import Batch
+from acclimate.methods import register
+from acclimate.methods.auto import Auto, AutoOptions
+from acclimate.methods.job import Job
+from acclimate.methods.plan import Losses
+from acclimate.nets.heads import perceptron
+from acclimate.settings import Settings
+
+
+class WithIdea(Auto):
+    """`auto` with one more term, for its first network and for every student."""
+
+    def __init__(self, job: Job, options: AutoOptions) -> None:
+        super().__init__(job, options)
+        for network in (self.network, self.unadapted, *self.students):
+            self.equip(network)
+
+    def equip(self, network: nn.Module) -> None:
+        pass
+
+    def term(self, network: nn.Module, features: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def joint_losses(self, network: nn.Module, batch: Batch) -> Losses:
+        outputs = []
+        with network.register_forward_hook(lambda _, inputs, output: outputs.append(output)):
+            terms = super().joint_losses(network, batch)
+        labels = torch.cat([batch.source.labels, self.pseudo_labels[batch.target.index]])
+        return {**terms, self.name: self.term(network, outputs[0].features, labels, batch)}
+
+
+@register
+class Separability(WithIdea):
+    name = "separability"
+
+    def term(self, network: nn.Module, features: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+        return 2 * losses.separability(features, labels, labels >= 0, self.job.classes) / len(labels)
+
+
+@register
+class Discriminator(WithIdea):
+    name = "discriminator"
+
+    def equip(self, network: nn.Module) -> None:
+        network.discriminator = perceptron([network.width, 256, 1])
+
+    def term(self, network: nn.Module, features: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+        logits = network.discriminator(losses.reverse_gradient(features, 0.1))
+        return losses.discrimination(*logits.split([batch.source.count, batch.target.count])) / 2
+
+
+@register
+class Clustering(WithIdea):
+    name = "clustering"
+
+    def equip(self, network: nn.Module) -> None:
+        network.register_buffer("centres", torch.zeros(self.job.classes, network.width))
+
+    def term(self, network: nn.Module, features: Tensor, labels: Tensor, batch: Batch) -> Tensor:
+        features, labels = F.normalize(features[batch.source.count :]), labels[batch.source.count :]
+        centres = losses.accumulate_centres(network.centres.clone(), features, labels, 0.9)
+        network.centres.copy_(centres.detach())
+        return 0.3 * (losses.clustering(features, labels, centres) + losses.orthogonality(centres) / len(centres))
+
+
+@register
+class NoStudent(Auto):
+    """The same work, all of it spent on the first network."""
+
+    name = "no-student"
+
+    def _plan_students(self) -> None:
+        pass
+
+
+ROWS = ("auto", "separability", "discriminator", "clustering", "no-student")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--tasks", nargs="+", required=True, choices=TASKS)
+    parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS)
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--seeds", type=int, default=1)
+    arguments = parser.parse_args()
+    print("| task | row | accuracy | seconds |\n|---|---|---|---|")
+    for task in arguments.tasks:
+        case = load_case(task, arguments.data, Settings(effort=arguments.effort))
+        for row in arguments.rows:
+            started, scores = time.monotonic(), []
+            for seed in range(arguments.seeds):
+                method, _ = case.problem.train(Settings(row, effort=arguments.effort, seed=seed))
+                predicted = method.job.infer(method.delivered(), method.job.target)[0].argmax(1).cpu().numpy()
+                scores.append(100 * (predicted == case.truth).mean())
+            seconds = (time.monotonic() - started) / arguments.seeds
+            print(f"| {task} | {row} | {statistics.mean(scores):.2f} | {seconds:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

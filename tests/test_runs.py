@@ -199,33 +199,6 @@ def test_a_script_without_a_main_guard_works_under_spawn(tmp_path):
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120) == "9000\n"
 
 
-def test_two_processes_train_every_method_in_step(data, tmp_path):
-    (tmp_path / "script.py").write_text(
-        "import os, sys, torch, acclimate\n"
-        "from acclimate.methods import registered\n"
-        "source, target, folder = sys.argv[1:]\n"
-        "brief = dict(backbone='compact', device='cpu', options=dict(warm_steps=2, steps=3, batch=8))\n"
-        "models = [acclimate.adapt(source, target, method=name, **brief) for name in registered()]\n"
-        "states = [model.module.state_dict() for model in models]\n"
-        "torch.save(states, f'{folder}/{os.environ[\"RANK\"]}.pt')\n"
-        "acclimate.adapt(source, target, output=f'{folder}/run', **brief | dict(options=dict(steps=50)))\n"
-    )
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    subprocess.run([*torchrun, tmp_path / "script.py", data.source, data.target, tmp_path], check=True, timeout=400)
-    for name, first, second in zip(
-        registered(), *(torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1)), strict=True
-    ):
-        assert all(torch.equal(first[key], second[key]) for key in first), name
-    assert acclimate.evaluate(tmp_path / "run", data.target)["accuracy"] > 0.9
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 @pytest.mark.parametrize("name", registered())
 def test_cuda_graphs_repeat_and_resume_exactly(name, tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ from acclimate.review import Reviewed, match_answers, read_answers
 from acclimate.runs import Run
 from acclimate.settings import Config, Settings, changed, configured
 from acclimate.task import Task
-from acclimate.training import processes
+from acclimate.team import join_team
 
 PathLike = str | os.PathLike[str]
 
@@ -60,9 +60,9 @@ def adapt(
     if resume and run is None:
         raise AcclimateError("Resuming needs the run's folder: pass output.")
     chosen, encoder = _settings(run.settings() if run else Settings(), config, settings)
-    processes.join(choose_hardware(chosen.device).device)
-    written = run if processes.rank() == 0 else None
-    with progress.shown(verbose and processes.rank() == 0), written.claimed(chosen) if written else nullcontext():
+    team = join_team(choose_hardware(chosen.device).device)
+    written = run if team.leads else None
+    with progress.shown(verbose and team.leads), written.claimed(chosen) if written else nullcontext():
         answers = read_answers(Path(labels)) if labels else []
         if labels and not answers:
             raise AcclimateError(f"{labels} has no labels yet. Fill in its label column.")
@@ -72,10 +72,10 @@ def adapt(
         reviewed = match_answers(answers, Path(labels), task.target, task.classes) if labels else Reviewed({}, {})
         watcher = Monitor(monitored, task) if monitored else None
         finished = run and run.finished
-        processes.wait_for_all()
+        team.wait_for_all()
         if written:
             written.begin(chosen, cache.digest(task.digest, reviewed.chosen))
-        processes.wait_for_all()
+        team.wait_for_all()
         if run and finished:
             return load(run.path, chosen.device, chosen.precision, encoder)
         outcome = solve(task, chosen, reviewed, watcher, run.path if run else None)

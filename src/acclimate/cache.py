@@ -64,6 +64,10 @@ def fetch(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     return path
 
 
+def holds(kind: str, key: str) -> bool:
+    return _is_whole(folder() / kind / key)
+
+
 def entries() -> list[Entry]:
     """Everything in the cache, least recently used first."""
     found = []

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from acclimate import progress
 from acclimate.data import probe
+from acclimate.data.decode import DecodedChunk
 from acclimate.data.domains import as_input
 from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.layouts import open_images
@@ -28,6 +29,7 @@ from acclimate.nets.features import FastPrefix
 from acclimate.nets.network import Network, evaluating
 from acclimate.profile import DriftWatch, Profile
 from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
+from acclimate.team import ALONE, Team
 from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
 
 FORMAT_VERSION = 1
@@ -96,26 +98,31 @@ class Model:
         """The features that the classifier's head reads, a row for each image."""
         return np.concatenate([scores.features for scores in self.scan(open_images(images, "predict"))])
 
-    def scan(self, images: ImageSet) -> Iterator[Scores]:
+    def scan(self, images: ImageSet, team: Team = ALONE) -> Iterator[Scores]:
         """Score a set of any size, a chunk at a time. Unreadable images and drift are reported on stderr."""
         start, watch = 0, DriftWatch()
+        own = ((self._score_chunk(each), each.problems) for each in decoded_chunks(images, self.blueprint.resize, team))
         with progress.bar("Predicting", len(images)) as advance:
-            for chunk in decoded_chunks(images, self.blueprint.resize):
-                report_unreadable(images, {start + position: why for position, why in chunk.problems.items()})
-                parts = torch.from_numpy(chunk.pixels).to(self.hardware.device).split(self.blueprint.inference_batch)
-                scores = self.score_inputs(torch.cat([self._encode(as_input(part)) for part in parts]))
-                scores.probabilities[list(chunk.problems)] = scores.features[list(chunk.problems)] = np.nan
+            for scores, problems in team.in_turn(own):
+                if team.leads:
+                    report_unreadable(images, {start + position: why for position, why in problems.items()})
                 watch.add(scores.offsets[torch.from_numpy(scores.readable)])
                 yield scores
-                start += len(chunk.pixels)
-                advance(len(chunk.pixels))
+                start += len(scores.probabilities)
+                advance(len(scores.probabilities))
         if not watch.count:
             raise AcclimateError(f"No image in {images.origin} could be read.")
-        if watch.drifted:
+        if watch.drifted and team.leads:
             progress.warn(
                 "These images have drifted from the domain that the model was adapted to, so its estimated accuracy "
                 "does not hold for them. Adapt it to them: acclimate adapt RUN IMAGES"
             )
+
+    def _score_chunk(self, chunk: DecodedChunk) -> Scores:
+        parts = torch.from_numpy(chunk.pixels).to(self.hardware.device).split(self.blueprint.inference_batch)
+        scores = self.score_inputs(torch.cat([self._encode(as_input(part)) for part in parts]))
+        scores.probabilities[list(chunk.problems)] = scores.features[list(chunk.problems)] = np.nan
+        return scores
 
     @cached_property
     def _encode(self) -> FastPrefix:

@@ -12,6 +12,7 @@ from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.tables import as_text_cell
 from acclimate.files import replacing
 from acclimate.model import Model, Scores
+from acclimate.team import Team
 
 COLUMNS = ("path", "label", "confidence", "unfamiliar")
 
@@ -46,9 +47,9 @@ class Predictions:
             yield (as_text_cell(name), *(found if number >= 0 else ("", "", "")))
 
 
-def streamed_rows(model: Model, images: ImageSet) -> Iterator[Row]:
+def streamed_rows(model: Model, images: ImageSet, team: Team) -> Iterator[Row]:
     names = iter(images.names)
-    for scores in model.scan(images):
+    for scores in model.scan(images, team):
         yield from Predictions.of([scores]).rows(names, model.classes)
 
 

@@ -11,6 +11,7 @@ import torch
 
 from acclimate.data.domains import Labelled, Unlabelled
 from acclimate.data.imageset import Label
+from acclimate.data.store import mapped_together
 from acclimate.errors import AcclimateError, some_of
 from acclimate.hardware import Hardware
 from acclimate.methods import Method, Options, method_named, registered
@@ -28,7 +29,7 @@ SMALLEST_CLASS_TO_HOLD_OUT = 20
 REVIEWED_WORTH = 20
 REVIEWED_MOST = 0.4
 
-Monitor = Callable[[Method], dict[str, float]]
+Watcher = Callable[[Method], dict[str, float]]
 
 
 def options_of(settings: Settings, source_free: bool = False) -> Options:
@@ -76,7 +77,7 @@ class Problem:
         weights[self.held_out] = 0
         if self.reviewed:
             worth = min(REVIEWED_WORTH, max(1, REVIEWED_MOST / (1 - REVIEWED_MOST) * len(rows) / len(self.reviewed)))
-            rows = np.concatenate([rows, self.target[list(self.reviewed)]])
+            rows = mapped_together(rows, self.target[list(self.reviewed)])
             labels = np.concatenate([labels, list(self.reviewed.values())])
             weights = np.concatenate([weights, np.full(len(self.reviewed), worth, np.float32)])
         device = self.hardware.device
@@ -92,7 +93,7 @@ class Problem:
         return method_named(settings.method)(job, options_of(settings, self.start is not None))
 
     def train(
-        self, settings: Settings, folder: Path | None = None, monitor: Monitor | None = None
+        self, settings: Settings, folder: Path | None = None, monitor: Watcher | None = None
     ) -> tuple[Method, History]:
         with own_random_state():
             method = self.new_method(settings)

@@ -18,6 +18,7 @@ from acclimate.nets.choice import choose_blueprint
 from acclimate.nets.features import training_rows, weights_digest
 from acclimate.problem import Problem, own_random_state
 from acclimate.settings import Settings
+from acclimate.team import present_team
 
 
 @dataclass
@@ -82,5 +83,6 @@ def _announce(backbone: Backbone, hardware: Hardware) -> None:
 
 def decoded(images: ImageSet, backbone: Backbone, domain: str) -> Store:
     store = decode_to_store(images, backbone.blueprint.resize, f"Decoding the {domain}")
-    report_unreadable(images, store.problems)
+    if present_team().leads:
+        report_unreadable(images, store.problems)
     return store

@@ -55,7 +55,7 @@ def adapt(
     sources, target = options.split_domains(domains)
     from acclimate import api
     from acclimate.runs import default_folder
-    from acclimate.training import processes
+    from acclimate.team import present_team
 
     folder = output or default_folder("run", resume or overwrite)
     settings = options.typed(method=method, backbone=backbone, effort=effort, seed=seed, device=device)
@@ -65,7 +65,7 @@ def adapt(
     except KeyboardInterrupt:
         progress.warn("Interrupted. The same command with --resume continues the run.")
         raise typer.Exit(130) from None
-    if processes.rank() == 0:
+    if present_team().leads:
         display.run_summary(model.summary, folder)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import deque
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +23,18 @@ def predict(
     from acclimate.data.layouts import open_images
     from acclimate.model import load
     from acclimate.predictions import COLUMNS, save_table, streamed_rows, write_table
+    from acclimate.team import join_team
 
     if output:
         _check_output(output, ".csv", images)
     opened = open_images(images, "predict")
-    rows = streamed_rows(load(run, device or "auto"), opened)
-    if output:
+    model = load(run, device or "auto")
+    team = join_team(model.hardware.device)
+    rows = streamed_rows(model, opened, team)
+    if not team.leads:
+        with progress.shown(False):
+            deque(rows, maxlen=0)
+    elif output:
         save_table(output, COLUMNS, rows)
         progress.note(f"Wrote {len(opened):,} rows to {output}")
     else:

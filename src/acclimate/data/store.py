@@ -7,17 +7,19 @@ target's labels, names and folders from having any effect on training.
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from acclimate import cache, progress
-from acclimate.data.decode import Resize
+from acclimate.data.decode import DecodedChunk, Resize
 from acclimate.data.imageset import ImageSet, Label
 from acclimate.data.stream import decoded_chunks
 from acclimate.errors import AcclimateError
+from acclimate.team import Team, present_team
 
 DECODER_VERSION = 1  # raise it when decoding changes, so that cached pixels are not reused
 
@@ -48,11 +50,16 @@ class Store:
 
 
 def decode_to_store(images: ImageSet, resize: Resize, title: str = "Decoding") -> Store:
+    def chunks(team: Team) -> Iterator[DecodedChunk]:
+        return team.in_turn(decoded_chunks(images, resize, team))
+
+    fill, team = partial(_fill, images, resize, title), present_team()
     if images.fingerprint:
-        key = cache.digest(DECODER_VERSION, images.fingerprint(), resize)
-        return _open(images, cache.fetch("pixels", key, lambda folder: _fill(folder, images, resize, title)))
+        return _open(
+            images, team.cached("pixels", cache.digest(DECODER_VERSION, images.fingerprint(), resize), chunks, fill)
+        )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        _fill(Path(folder), images, resize, title)
+        fill(Path(folder), chunks(team))
         return _open(images, Path(folder))
 
 
@@ -63,13 +70,22 @@ def write_rows(path: Path, rows: Iterable[bytes], dtype: str, shape: tuple[int, 
         file.writelines(rows)
 
 
-def _fill(folder: Path, images: ImageSet, resize: Resize, title: str) -> None:
+def mapped_together(*parts: np.ndarray) -> np.ndarray:
+    """Like `np.concatenate`, but on disk, as a part may be larger than memory."""
+    with tempfile.TemporaryFile() as file:
+        for part in parts:
+            part.tofile(file)
+        file.flush()
+        return np.memmap(file, parts[0].dtype, "r", shape=(sum(map(len, parts)), *parts[0].shape[1:]))
+
+
+def _fill(images: ImageSet, resize: Resize, title: str, folder: Path, chunks: Iterator[DecodedChunk]) -> None:
     hashes: list[bytes] = []
     shapes = []
     problems: dict[int, str] = {}
     with tempfile.TemporaryFile(dir=folder, buffering=0) as unsorted:
         with progress.bar(title, len(images)) as advance:
-            for chunk in decoded_chunks(images, resize):
+            for chunk in chunks:
                 problems |= {len(hashes) + position: why for position, why in chunk.problems.items()}
                 hashes += [hashlib.sha256(image).digest()[:16] for image in chunk.pixels]
                 shapes.append(chunk.shapes)

@@ -1,5 +1,6 @@
 """Decode an image set in parallel, in order, holding only a few chunks at a time."""
 
+import os
 import signal
 from collections import deque
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from acclimate.data.decode import DecodedChunk, Resize, decode_chunk
 from acclimate.data.imageset import ImageSet
+from acclimate.team import ALONE, Team
 
 MAX_WORKERS = 16
 # Small images spend their time in Python, where threads take turns, so a large set is worth the start-up of
@@ -19,10 +21,12 @@ MAX_WORKERS = 16
 PROCESSES_FROM = 8000
 
 
-def decoded_chunks(images: ImageSet, resize: Resize) -> Iterator[DecodedChunk]:
-    workers = min(cpu_count(), MAX_WORKERS)
+def decoded_chunks(images: ImageSet, resize: Resize, team: Team = ALONE) -> Iterator[DecodedChunk]:
+    """This member's share of the chunks."""
+    workers = min(max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))), MAX_WORKERS)
     chunk_size = 256 if resize.size <= 64 else 32
-    items = images.read(range(len(images)))
+    rows = range(len(images))
+    items = images.read(rows if team.size == 1 else [row for row in rows if row // chunk_size % team.size == team.rank])
     pending: deque[Future[DecodedChunk]] = deque()
     with _executor(workers, len(images)) as executor:
         while chunk := list(islice(items, chunk_size)):

@@ -72,7 +72,7 @@ class Collab(Vada):
             terms["mutual"] = joined * terms["mutual"]
             terms |= {name: (0.1 + 0.9 * joined) * terms[name] for name in ("entropy", "target_vat")}
         # Eq. 8 pulls the centres to unit length; unit features make its weights the same for every backbone.
-        features, labels = F.normalize(special.features), adapted.logits.argmax(1)
+        features, labels = map(self.job.team.whole_batch, (F.normalize(special.features), adapted.logits.argmax(1)))
         centres = losses.accumulate_centres(self.centres, features, labels, options.centre_momentum)
         self.next_centres = centres.detach()
         if weight := options.cluster_weight:

@@ -1,7 +1,8 @@
 """What a method is given, and how much work each effort buys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor, nn
 
 from acclimate.data.domains import Labelled, Unlabelled
@@ -10,6 +11,7 @@ from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
 from acclimate.nets.network import Network, infer
 from acclimate.settings import WORK
+from acclimate.team import Team, present_team
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,17 @@ class Job:
     hardware: Hardware
     budget: Budget
     start: Network | None = None  # weights to adapt in place of learning the source, which may then be empty
+    team: Team = field(default_factory=present_team)
 
     def new_network(self) -> Network:
         return self.backbone.new_network(self.classes)
 
     def infer(self, network: Network, domain: Unlabelled, index: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The logits and features of a domain's clean rows, or of those at `index`."""
-        return infer(network, domain.batches(self.backbone.blueprint.network_batch, index), self.hardware)
+        size, team = self.backbone.blueprint.network_batch, self.team
+        index = torch.arange(len(domain)) if index is None else index
+        if team.size == 1 or len(index) < team.size:
+            return infer(network, domain.batches(size, index), self.hardware)
+        own = infer(network, domain.batches(size, index.tensor_split(team.size)[team.rank]), self.hardware)
+        logits, features = zip(*team.gather([each.cpu() for each in own]), strict=True)
+        return torch.cat(logits).to(self.hardware.device), torch.cat(features).to(self.hardware.device)

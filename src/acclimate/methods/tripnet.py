@@ -102,14 +102,15 @@ class TripNet(Method):
         confident = confident & options.pseudo_labels
         self.latents = source.features.detach(), target.features.detach()
 
+        whole = self.job.team.whole_batch
         separability = losses.separability(
-            torch.cat([source.features, target.features]),
-            torch.cat([batch.source.labels, pseudo_labels]),
-            torch.cat([torch.ones_like(confident), confident]),
+            whole(torch.cat([source.features, target.features])),
+            whole(torch.cat([batch.source.labels, pseudo_labels])),
+            whole(torch.cat([torch.ones_like(confident), confident])),
             classes,
         )
         if options.balancing:
-            separability = separability * losses.balancing_factor(pseudo_labels, confident, classes)
+            separability = separability * losses.balancing_factor(whole(pseudo_labels), whole(confident), classes)
         domains = self.discriminator(source.features), self.discriminator(target.features)
         source_loss = self.cross_entropy(source.logits, batch.source.labels)
         target_loss = losses.masked_cross_entropy(target.logits, pseudo_labels, confident)

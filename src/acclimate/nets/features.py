@@ -14,6 +14,7 @@ from acclimate.data.domains import Unlabelled
 from acclimate.data.store import Store, write_rows
 from acclimate.hardware import Hardware
 from acclimate.nets.backbone import Backbone
+from acclimate.team import Team, present_team
 
 
 def weights_digest(module: nn.Module) -> str:
@@ -41,15 +42,16 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
     if not blueprint.frozen:
         return store.pixels
 
-    def features() -> Iterator[bytes]:
-        prefix = FastPrefix(backbone.prefix, hardware)
+    def features(team: Team) -> Iterator[np.ndarray]:
+        prefix, pixels = FastPrefix(backbone.prefix, hardware), Unlabelled(store.pixels, hardware.device)
+        own = torch.arange(len(store)).split(blueprint.inference_batch)[team.rank :: team.size]
         with progress.bar(title, len(store)) as advance:
-            for batch in Unlabelled(store.pixels, hardware.device).batches(blueprint.inference_batch):
-                yield prefix(batch).to("cpu", torch.float16).numpy().tobytes()
-                advance(len(batch))
+            for rows in team.in_turn(prefix(pixels.take(each)).to("cpu", torch.float16).numpy() for each in own):
+                yield rows
+                advance(len(rows))
 
-    def fill(folder: Path) -> None:
-        write_rows(folder / "features.npy", features(), "<f2", (len(store), backbone.input_width))
+    def fill(folder: Path, batches: Iterator[np.ndarray]) -> None:
+        write_rows(folder / "features.npy", map(np.ndarray.tobytes, batches), "<f2", (len(store), backbone.input_width))
 
     computed_by = (
         weights_digest(backbone.prefix),
@@ -58,5 +60,5 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
         hardware.device.type,
         hardware.precision,
     )
-    folder = cache.fetch("features", cache.digest(store.digest, computed_by), fill)
+    folder = present_team().cached("features", cache.digest(store.digest, computed_by), features, fill)
     return np.load(folder / "features.npy", mmap_mode="r")

@@ -18,8 +18,8 @@ from acclimate.files import write_text
 from acclimate.methods.base import Method
 from acclimate.methods.plan import Stage
 from acclimate.runs import CHECKPOINT, METRICS
-from acclimate.training import processes
 from acclimate.training.checkpoint import Checkpoint
+from acclimate.training.parallel import average_buffers
 from acclimate.training.stepper import Stepper
 
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -49,7 +49,7 @@ class Loop:
         method, job = self.method, self.method.job
         method.to(job.hardware.device)
         saved = self._restore()
-        processes.wait_for_all()  # until each has read the checkpoint that the first will replace
+        job.team.wait_for_all()  # until each has read the checkpoint that the first will replace
         self.next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         with job.hardware.repeatable(), torch.enable_grad():
             for number, stage in enumerate(method.stages()):
@@ -65,7 +65,7 @@ class Loop:
         return self.history
 
     def _train_stage(self, number: int, stage: Stage, saved: Checkpoint | None) -> None:
-        stepper = Stepper(self.method, stage)
+        stepper, team = Stepper(self.method, stage), self.method.job.team
         first = saved.step if saved else 0
         if saved:
             stepper.restore(saved.optimisers)
@@ -76,9 +76,9 @@ class Loop:
                 self.method.train()
                 if stage.before_round:
                     stage.before_round(start / stage.steps)
-                seed_with(self.seed, number, start, 1 + processes.rank())  # alike so far, but now each draws its own
+                seed_with(self.seed, number, start, 1 + team.rank)  # alike so far, but now each draws its own
                 losses = stepper.run(start, count)
-                processes.average_buffers(self.method)
+                average_buffers(self.method, team)
                 self._log(stage, start + count, losses)
                 self._checkpoint_if_due(number, start + count, stepper)
                 advance(count)
@@ -96,7 +96,7 @@ class Loop:
 
     def _checkpoint_if_due(self, number: int, step: int, stepper: Stepper) -> None:
         started = time.monotonic()
-        if self.folder and processes.rank() == 0 and started >= self.next_checkpoint:
+        if self.folder and self.method.job.team.leads and started >= self.next_checkpoint:
             state = Checkpoint(number, step, self.method.state_dict(), stepper.state(), self.history)
             state.save(self.folder / CHECKPOINT)
             self._write_metrics()
@@ -116,5 +116,5 @@ class Loop:
         return saved
 
     def _write_metrics(self) -> None:
-        if self.folder and processes.rank() == 0:
+        if self.folder and self.method.job.team.leads:
             write_text(self.folder / METRICS, "".join(json.dumps(row) + "\n" for row in self.history))

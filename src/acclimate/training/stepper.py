@@ -9,24 +9,22 @@ from acclimate.data.domains import Batch, LabelledSample, Sample
 from acclimate.methods.base import Method
 from acclimate.methods.plan import Stage
 from acclimate.tensors import prefixed, unprefixed
-from acclimate.training import processes
 from acclimate.training.optimisers import PhaseOptimiser
+from acclimate.training.parallel import shared_losses
 
 EAGER_STEPS = 2  # before capture, so that optimiser state and library handles exist
 
 
 class Stepper:
     def __init__(self, method: Method, stage: Stage) -> None:
-        self.job, self.stage, self.batch_size = method.job, stage, max(2, method.options.batch // processes.count())
-        device = self.job.hardware.device
-        self.optimisers = [PhaseOptimiser(phase, self.job.hardware) for phase in stage.phases]
-        self.losses = [processes.shared_losses(phase) for phase in stage.phases]
+        job, device = method.job, method.job.hardware.device
+        self.job, self.stage, self.batch_size = job, stage, max(2, method.options.batch // job.team.size)
+        self.optimisers = [PhaseOptimiser(phase, job.hardware) for phase in stage.phases]
+        self.losses = [shared_losses(phase, job.team) for phase in stage.phases]
         self.step_number = torch.zeros((), device=device)
         self.totals: dict[str, Tensor] = {}
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.capturable = (
-            processes.count() == 1 and device.type == "cuda" and self.job.source.resident and self.job.target.resident
-        )
+        self.capturable = job.team.size == 1 and device.type == "cuda" and job.source.resident and job.target.resident
         self.eager_steps = 0
 
     def run(self, first: int, count: int) -> dict[str, float]:

@@ -41,11 +41,11 @@ class Result:
     gigabytes: float
 
 
-def timed(arguments: list, cache: Path) -> tuple[float, float]:
+def timed(command: list, cache: Path) -> tuple[float, float]:
     """The seconds and peak gigabytes of one command."""
     started, environment = time.monotonic(), {**os.environ, "ACCLIMATE_CACHE": str(cache)}
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([*ACCLIMATE, *map(str, arguments)], env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
@@ -70,7 +70,7 @@ def run_task(name: str, data: Path, effort: str, seeds: int) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(seeds):
             run = Path(folder, str(seed))
-            cost = timed([*command, "--seed", seed, "-o", run], Path(folder, "cache"))
+            cost = timed([*ACCLIMATE, *command, "--seed", seed, "-o", run], Path(folder, "cache"))
             results.append(Result(100 * accuracy_of(run, domains[-1] if domains else None), *cost))
     return results
 

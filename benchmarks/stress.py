@@ -25,9 +25,9 @@ SMALL_TARGET = 1000  # below this, three seeds are run
 METHODS = ("source-only", "auto")
 
 
-def run(case: Case, method: str, seed: int) -> dict:
+def run(case: Case, method: str, seed: int, effort: str) -> dict:
     started = time.monotonic()
-    trained, _ = case.problem.train(Settings(method=method, effort="quick", seed=seed))
+    trained, _ = case.problem.train(Settings(method=method, effort=effort, seed=seed))
     assessment = assess(case.problem, trained)
     predicted = trained.job.infer(assessment.network, trained.job.target)[0].argmax(1).cpu().numpy()
     return {
@@ -45,15 +45,16 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--tasks", nargs="+", default=TASKS, choices=TASKS)
     parser.add_argument("--conditions", nargs="+", default=list(CONDITIONS), choices=CONDITIONS)
+    parser.add_argument("--effort", default="quick")
     arguments = parser.parse_args()
     lines = arguments.output.read_text().splitlines() if arguments.output.exists() else []
     done = {(row["task"], row["condition"]) for row in map(json.loads, lines)}
     for task in arguments.tasks:
-        whole = load_case(task, arguments.data, Settings(effort="quick"))
+        whole = load_case(task, arguments.data, Settings(effort=arguments.effort))
         for condition in (name for name in arguments.conditions if (task, name) not in done):
             case = CONDITIONS[condition](whole, np.random.default_rng(zlib.crc32(task.encode())))
             seeds = range(3 if len(case.truth) < SMALL_TARGET and task != MADE_UP else 1)
-            runs = {method: [run(case, method, seed) for seed in seeds] for method in METHODS}
+            runs = {method: [run(case, method, seed, arguments.effort) for seed in seeds] for method in METHODS}
             with arguments.output.open("a") as file:
                 print(json.dumps({"task": task, "condition": condition, **runs}), file=file)
             means = (f"{name} {100 * np.mean([each['accuracy'] for each in runs[name]]):.1f}" for name in METHODS)

@@ -49,6 +49,7 @@ def test_entropy_and_diversity():
     ("kind", "term"),
     [
         ("kl", lambda p, q: q * log(q / p)),
+        ("reverse-kl", lambda p, q: p * log(p / q)),
         ("cross-entropy", lambda p, q: -q * log(p)),
         ("squared-error", lambda p, q: (p - q) ** 2),
     ],

@@ -10,7 +10,7 @@ from helpers import BRIEF, CLASSES, python_block, same_weights, shapes, small_pr
 import acclimate
 from acclimate.data.domains import Batch, LabelledSample, Sample, Unlabelled
 from acclimate.methods import base, method_named, registered
-from acclimate.methods.curriculum import admit, vote
+from acclimate.methods.curriculum import admit, evened, vote
 from acclimate.methods.shot import centroid_labels
 from acclimate.settings import Augmentation, Settings
 from acclimate.training.muon import orthogonalised
@@ -124,6 +124,61 @@ def test_without_a_shift_auto_delivers_the_source_only_model():
     auto, plain = (acclimate.adapt(source, target, method=name, **BRIEF) for name in ("auto", "source-only"))
     assert same_weights(auto, plain)
     assert not auto.summary["adapted"] and "nothing to adapt" in auto.summary["remark"]
+
+
+def test_more_effort_goes_to_students_and_leaves_the_curriculum_as_it_is():
+    plans = [small_problem().new_method(Settings(effort=each)).stages() for each in ("quick", "normal", "best")]
+    quick, normal, best = ([stage.steps for stage in plan] for plan in plans)
+    assert (len(quick), len(normal), len(best)) == (2, 3, 4)
+    assert quick == normal[:2] and normal == best[:3]
+
+
+def test_a_student_follows_its_teacher_and_then_itself():
+    method, _ = small_problem().train(settings_for("auto", student_steps=1))
+    with torch.no_grad():
+        method.network.head.bias[1] = method.students[0].head.bias[2] = 1000
+    for progress, expected in ((0.4, 1), (0.5, 2)):
+        method.stages()[2].before_round(progress)
+        assert (method.pseudo_labels == expected).all()
+    assert moved_by(method.stages()[2].phases[0].losses(batch_for(method))["target"], method.students[0].encoder)
+
+
+def test_the_delivered_student_is_saved_whole_and_can_be_adapted_again(data, tmp_path):
+    options = {"warm_steps": 100, "steps": 40, "student_steps": 60, "batch": 16}
+    model = acclimate.adapt(data.source, data.target, output=tmp_path, options=options, verbose=False)
+    assert model.summary["backbone"] == "compact-wide"
+    assert same_weights(model, acclimate.load(tmp_path))
+    assert acclimate.evaluate(tmp_path, data.target)["accuracy"] > 0.9
+    again = acclimate.adapt(model, data.target, options={"steps": 2}, verbose=False)
+    assert again.summary["backbone"] == "compact-wide"
+
+
+def test_evening_brings_the_classes_shares_together():
+    logits = torch.randn(500, 3, generator=torch.Generator().manual_seed(0)) * 3 + torch.tensor([3.0, 0, 0])
+    shares = [evened(logits, strength).softmax(1).mean(0)[0] for strength in (0, 0.5, 1)]
+    assert shares[0] > 0.55 and shares[0] > shares[1] > shares[2] == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_tripnet_by_rounds_trains_on_the_pool_s_admitted_labels_alone():
+    method, _ = small_problem().train(settings_for("tripnet", labelling="rounds", first_share=0.4, last_share=0.4))
+    batch = batch_for(method)
+    labels, confident = method.pseudo_labels(batch.target, torch.zeros(12, 3))
+    assert method.admitted.sum() == 12 and torch.equal(confident, method.admitted[batch.target.index])
+    assert torch.equal(labels, method.pool_labels[batch.target.index])
+
+
+def test_collab_s_head_start_mutes_the_specialist_and_softens_the_target_terms():
+    method, _ = small_problem().train(settings_for("collab", head_start=0.5))
+    batch, terms = batch_for(method), []
+    _ = batch.source.augmented, batch.target.augmented
+    for progress in (0.4, 0.5):
+        torch.manual_seed(0)
+        batch.progress.fill_(progress)
+        terms.append({name: loss.item() for name, loss in method.losses(batch).items()})
+    early, late = terms
+    assert early.pop("mutual") == 0 < late["mutual"]
+    for name in early:
+        assert early[name] == pytest.approx(late[name] / (10 if name in ("entropy", "target_vat") else 1), rel=1e-4)
 
 
 def test_muon_evens_out_singular_values():

@@ -110,9 +110,12 @@ def short_rounds(monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_PATIENCE", 0)
 
 
+MORE_TO_RESUME = {"dirt-t": {"refine_steps": 4}, "auto": {"student_steps": 10}, "tripnet": {"labelling": "rounds"}}
+
+
 @pytest.mark.parametrize("name", registered())
 def test_every_method_resumes_exactly_from_every_round(name, tmp_path, monkeypatch, short_rounds):
-    options = {"steps": 4, "batch": 8} | ({"refine_steps": 4} if name == "dirt-t" else {})
+    options = {"steps": 4, "batch": 8} | MORE_TO_RESUME.get(name, {})
     settings, save = Settings(method=name, options=options), Checkpoint.save
     unbroken, history = small_problem().train(settings)
 
@@ -126,6 +129,13 @@ def test_every_method_resumes_exactly_from_every_round(name, tmp_path, monkeypat
             small_problem().train(settings, tmp_path)
     resumed, resumed_history = small_problem().train(settings, tmp_path)
     assert same_weights(unbroken, resumed) and history == resumed_history
+    assert same_weights(unbroken.delivered(), resumed.delivered())
+
+
+def test_a_checkpoint_of_other_networks_starts_the_training_again(tmp_path, short_rounds):
+    small_problem().train(Settings(options={"steps": 4, "batch": 8}), tmp_path)
+    settings = Settings(options={"steps": 4, "batch": 8, "student_steps": 4})
+    assert same_weights(small_problem().train(settings, tmp_path)[0], small_problem().train(settings)[0])
 
 
 def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(data, tmp_path, cli):
@@ -205,7 +215,7 @@ def test_cuda_graphs_repeat_and_resume_exactly(name, tmp_path, monkeypatch):
     monkeypatch.setattr("acclimate.problem.budget_for", lambda *_: job.Budget(10, 20, 5, 3e-3, 0.02))
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr(loop, "CHECKPOINT_PATIENCE", 0)
-    settings, save = Settings(method=name, options={"steps": 20}), Checkpoint.save
+    settings, save = Settings(method=name, options={"steps": 20} | MORE_TO_RESUME.get(name, {})), Checkpoint.save
     monkeypatch.setattr(Checkpoint, "save", lambda state, path: len(state.history) == 3 and save(state, path))
     unbroken, resumed = (small_problem(device="cuda", precision="auto").train(settings, tmp_path)[0] for _ in range(2))
     assert isinstance(resumed, method_named(name)) and same_weights(unbroken, resumed)

@@ -32,7 +32,7 @@ from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
 from acclimate.team import ALONE, Team
 from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 

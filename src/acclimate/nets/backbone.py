@@ -17,7 +17,7 @@ from acclimate.nets.heads import CosineHead
 from acclimate.nets.network import Network, encode
 from acclimate.settings import Augmentation, changed
 
-BOTTLENECK = (128, 512)  # the least and the most features between a frozen backbone and its head
+WIDEST_HEAD = 512
 WIDE = 64
 CUSTOM = "custom"
 
@@ -77,7 +77,7 @@ class Backbone:
 
     def new_network(self, classes: int) -> Network:
         if self.blueprint.frozen:
-            width = min(max(BOTTLENECK[0], classes), BOTTLENECK[1])
+            width = min(max(self.blueprint.head_width, classes), WIDEST_HEAD)
             return Network(nn.Linear(self.input_width, width), CosineHead(width, classes), width, width)
         encoder = self.design.encoder().cpu().eval()
         with torch.no_grad():

@@ -14,6 +14,7 @@ class Blueprint:
     erasing: list[str] = field(default_factory=list)  # kinds of augmentation that would erase the labels
     pretrained: bool = False
     frozen: bool = False  # its output is cached, and only a small network on top is trained
+    head_width: int = 128  # of that network, unless there are more classes
     # Only for a timm backbone:
     architecture: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)

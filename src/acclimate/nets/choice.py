@@ -1,10 +1,12 @@
 """Choose the backbone: the compact CNN for small symbol-like images, DINOv2 for photos."""
 
+from dataclasses import replace
+
 from acclimate.data.imageset import ImageSet
 from acclimate.data.survey import SMALL_SIDE, Survey, typical_side
 from acclimate.errors import AcclimateError
 from acclimate.nets import pretrained
-from acclimate.nets.backbone import CUSTOM, DESIGNS
+from acclimate.nets.backbone import CUSTOM, DESIGNS, WIDEST_HEAD
 from acclimate.nets.blueprint import Blueprint
 from acclimate.settings import Settings
 
@@ -31,7 +33,8 @@ def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings
         if size != design.image_size and not design.any_size:
             raise AcclimateError(f"{name} takes images of {design.image_size} pixels only.")
     else:
-        return pretrained.describe(name, settings.image_size, max(sides) <= SMALL_SIDE, not settings.fine_tune)
+        blueprint = pretrained.describe(name, settings.image_size, max(sides) <= SMALL_SIDE, not settings.fine_tune)
+        return blueprint if settings.effort == "quick" else replace(blueprint, head_width=WIDEST_HEAD)
     guarded = settings.augment.guard and not is_pretrained
     erasing = survey.erasing_kinds(standardised=not name.startswith("compact-raw")) if guarded else []
     return Blueprint(name, size, erasing=erasing, pretrained=is_pretrained)

@@ -1,7 +1,7 @@
 """From evidence to an estimated accuracy with a range, and from a random labelled sample to a measured one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acclimate.assess.evidence import Evidence
 
@@ -20,23 +20,24 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Fit:
-    """The three numbers that benchmarks/trust.py fits for each kind of run."""
+    """The four numbers that benchmarks/trust.py fits for each kind of run."""
 
-    exponent: float
+    slope: float
+    bend: float
     below: float
     above: float
 
     def widened(self) -> "Fit":
         """For runs unlike those of the fit: other methods, fine-tuning, and adapting a saved model."""
-        return Fit(self.exponent, max(2 * self.below, WIDE_BELOW), self.above)
+        return replace(self, below=max(2 * self.below, WIDE_BELOW))
 
 
 # (cached features?, adapted?) -> fit
 FITS = {
-    (True, True): Fit(0.65, 0.3, 1.11),
-    (True, False): Fit(0.45, 0.3, 1.1),
-    (False, True): Fit(0.35, 1.8, 1.1),
-    (False, False): Fit(0.4, 0.53, 1.1),
+    (True, True): Fit(0.65, 1, 0.3, 1.11),
+    (True, False): Fit(0.45, 1, 0.3, 1.1),
+    (False, True): Fit(0.35, 1, 1.8, 1.1),
+    (False, False): Fit(0.4, 1, 0.53, 1.1),
 }
 
 
@@ -49,16 +50,18 @@ def score(evidence: Evidence, frozen: bool) -> float:
     return passed
 
 
-def point_and_margins(evidence: Evidence, frozen: bool, exponent: float) -> tuple[float, float, float]:
+def point_and_margins(evidence: Evidence, frozen: bool, slope: float, bend: float) -> tuple[float, float, float]:
     """The estimate, and the shapes of its margins below and above, which widen as the doubt grows."""
     held_out = 1.0 if evidence.held_out_accuracy is None else evidence.held_out_accuracy
-    point = min(score(evidence, frozen) ** exponent, min(held_out, evidence.agreement) + HEADROOM, MOST_CLAIMED)
+    # With a bend over 1, a few failed checks cost little, as they do for right labels too, and many cost much.
+    failing = -math.log(max(score(evidence, frozen), 1e-6))
+    point = min(math.exp(-slope * failing**bend), min(held_out, evidence.agreement) + HEADROOM, MOST_CLAIMED)
     doubt = 1 - point
     return point, 0.04 + 0.25 * doubt + 2 * doubt**2 + 1 / evidence.count, 0.02 + 0.6 * doubt
 
 
 def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit) -> Estimate:
-    point, below, above = point_and_margins(evidence, frozen, fit.exponent)
+    point, below, above = point_and_margins(evidence, frozen, fit.slope, fit.bend)
     return Estimate(point, max(0.0, point - fit.below * below), min(1.0, point + fit.above * above))
 
 

@@ -2,7 +2,8 @@
 
     python benchmarks/accuracy.py --data DIR
 
-A task's first seed starts from an empty cache, and its later seeds reuse what that one cached.
+A task's first seed starts from an empty cache, and its later seeds reuse what that one cached. With --cache,
+all tasks share that folder instead.
 """
 
 import argparse
@@ -63,14 +64,14 @@ def accuracy_of(run: Path, target: Path | None) -> float:
     return json.loads(scored.stdout)["accuracy"]
 
 
-def run_task(name: str, data: Path, effort: str, seeds: int) -> list[Result]:
+def run_task(name: str, data: Path, effort: str, seeds: int, cache: Path | None) -> list[Result]:
     domains = [data / each for each in TASKS[name] or ()]
     command = ["adapt", *domains, "--effort", effort] if domains else ["demo"]
     results = []
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(seeds):
             run = Path(folder, str(seed))
-            cost = timed([*ACCLIMATE, *command, "--seed", seed, "-o", run], Path(folder, "cache"))
+            cost = timed([*ACCLIMATE, *command, "--seed", seed, "-o", run], cache or Path(folder, "cache"))
             results.append(Result(100 * accuracy_of(run, domains[-1] if domains else None), *cost))
     return results
 
@@ -81,11 +82,12 @@ def main() -> None:
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
+    parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()
-    print("| task | accuracy | by seed | seconds, nothing cached | peak GB |\n|---|---|---|---|---|")
+    print("| task | accuracy | by seed | first seed's seconds | peak GB |\n|---|---|---|---|---|")
     means = {}
     for name in arguments.tasks:
-        results = run_task(name, arguments.data, arguments.effort, arguments.seeds)
+        results = run_task(name, arguments.data, arguments.effort, arguments.seeds, arguments.cache)
         means[name] = statistics.mean(each.accuracy for each in results)
         seeds, peak = ", ".join(f"{each.accuracy:.1f}" for each in results), max(each.gigabytes for each in results)
         print(f"| {name} | {means[name]:.2f} | {seeds} | {results[0].seconds:.0f} | {peak:.2f} |", flush=True)

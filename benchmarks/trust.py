@@ -14,13 +14,13 @@ import numpy as np
 from conditions import CONDITIONS
 from scipy.optimize import least_squares
 
-from acclimate.assess.estimate import Fit, estimate_accuracy, point_and_margins
+from acclimate.assess.estimate import Fit, estimate_accuracy, least_known, point_and_margins
 from acclimate.assess.evidence import Evidence
 from acclimate.assess.verdict import verdict_on
 
 COVERED_BELOW, COVERED_ABOVE = 0.92, 0.98  # a 90% range
 CURVES = (0.1, 1), (3, 2)  # the least slope and bend, and the most
-NARROWEST = (0.3, 1.1)  # a handful of tasks cannot justify smaller margins, below and above
+NARROWEST = (0.3, 0.5)  # a handful of tasks cannot justify smaller margins, below and above
 
 
 def fit(runs: list[dict]) -> Fit:
@@ -31,7 +31,8 @@ def fit(runs: list[dict]) -> Fit:
 
     curve = least_squares(lambda each: shapes(each)[0] - truth, [0.5, 1], bounds=CURVES, loss="soft_l1", f_scale=0.05).x
     point, below, above = shapes(curve)
-    scales = np.quantile((point - truth) / below, COVERED_BELOW), np.quantile((truth - point) / above, COVERED_ABOVE)
+    short = (point - truth) * (truth < [least_known(run["evidence"]) for run in runs])
+    scales = np.quantile(short / below, COVERED_BELOW), np.quantile((truth - point) / above, COVERED_ABOVE)
     return Fit(*(round(float(number), 2) for number in (*curve, *np.maximum(scales, NARROWEST))))
 
 

@@ -9,6 +9,7 @@ from acclimate.assess.evidence import Evidence
 HEADROOM = 0.3
 MOST_CLAIMED = 0.995
 WIDE_BELOW = 1.5
+UNKNOWN_SEEN = 0.5  # about this share of the images of unknown classes lack support; no other check sees more
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,15 @@ class Fit:
 
     def widened(self) -> "Fit":
         """For runs unlike those of the fit: other methods, fine-tuning, and adapting a saved model."""
-        return replace(self, below=max(2 * self.below, WIDE_BELOW))
+        return replace(self, below=max(2 * self.below, WIDE_BELOW), above=2 * self.above)
 
 
 # (cached features?, adapted?) -> fit
 FITS = {
-    (True, True): Fit(0.65, 1, 0.3, 1.11),
-    (True, False): Fit(0.45, 1, 0.3, 1.1),
-    (False, True): Fit(0.35, 1, 1.8, 1.1),
-    (False, False): Fit(0.4, 1, 0.53, 1.1),
+    (True, True): Fit(slope=0.73, bend=1.29, below=0.3, above=0.5),
+    (True, False): Fit(slope=0.44, bend=1.58, below=0.3, above=0.5),
+    (False, True): Fit(slope=0.63, bend=1.68, below=1.16, above=0.5),
+    (False, False): Fit(slope=0.39, bend=1.07, below=0.51, above=0.5),
 }
 
 
@@ -57,12 +58,19 @@ def point_and_margins(evidence: Evidence, frozen: bool, slope: float, bend: floa
     failing = -math.log(max(score(evidence, frozen), 1e-6))
     point = min(math.exp(-slope * failing**bend), min(held_out, evidence.agreement) + HEADROOM, MOST_CLAIMED)
     doubt = 1 - point
-    return point, 0.04 + 0.25 * doubt + 2 * doubt**2 + 1 / evidence.count, 0.02 + 0.6 * doubt
+    noise = 4 * math.sqrt(doubt / evidence.count)  # several shares multiply, and each has a sampling error
+    return point, 0.04 + 0.25 * doubt + 2 * doubt**2 + noise, 0.02 + 0.6 * doubt + noise
+
+
+def least_known(evidence: Evidence) -> float:
+    """The share of the target that is of known classes, if every lack of support comes from an unknown one."""
+    return 1 - (1 - evidence.support) / UNKNOWN_SEEN
 
 
 def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit) -> Estimate:
     point, below, above = point_and_margins(evidence, frozen, fit.slope, fit.bend)
-    return Estimate(point, max(0.0, point - fit.below * below), min(1.0, point + fit.above * above))
+    low = min(point - fit.below * below, least_known(evidence))
+    return Estimate(point, max(0.0, low), min(1.0, point + fit.above * above))
 
 
 def measured_accuracy(right: int, count: int) -> Estimate:

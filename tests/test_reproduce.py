@@ -15,6 +15,7 @@ from acclimate import AcclimateError
 from acclimate.data.catalogue import READERS, open_named
 from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
+from acclimate.nets.papers import WholeMapConvolution
 from acclimate.problem import options_of
 from acclimate.reproduce import Recipe, recipe_names
 from acclimate.settings import Settings, changed
@@ -142,6 +143,11 @@ def test_the_papers_networks_have_their_stated_shapes():
     assert (tripnet.width, vada.width, vada.middle_width) == (512, 64, 8 * 8 * 64)
     assert [layer.out_features for layer in tripnet.head if hasattr(layer, "out_features")] == [256, 128, 50, 10]
     assert tripnet.head[1].weight.abs().max().item() == pytest.approx((6 / (512 + 256)) ** 0.5, rel=0.01)
+
+
+def test_the_whole_map_convolution_is_a_convolution():
+    layer, maps = WholeMapConvolution(5, 7, 4, bias=False), torch.randn(3, 5, 4, 4)
+    assert torch.allclose(layer(maps), torch.nn.functional.conv2d(maps, layer.weight), atol=1e-5)
 
 
 def test_alexnet_from_a_local_file_matches_torchvision_s(tmp_path):

@@ -44,6 +44,17 @@ def test_weaker_evidence_lowers_the_estimate_and_widens_the_range(kind, signal):
     assert verdict_on(weak) != "reliable"
 
 
+@pytest.mark.parametrize("kind", FITS)
+def test_a_tenth_of_the_target_without_support_is_not_reliable(kind):
+    assert verdict_on(estimate_accuracy(GOOD, kind[0], FITS[kind])) == "reliable"
+    assert estimate_accuracy(replace(GOOD, support=0.9), kind[0], FITS[kind]).low <= 0.8
+
+
+def test_a_small_target_widens_both_sides_of_the_range():
+    many, few = (estimate_accuracy(replace(GOOD, decisiveness=0.7, count=n), True, FITS[True, True]) for n in (2000, 50))
+    assert few.low < many.low < many.accuracy == few.accuracy < many.high < few.high
+
+
 def test_wilson_s_interval():
     assert vars(measured_accuracy(40, 50)) == pytest.approx({"accuracy": 0.8, "low": 0.6696, "high": 0.8876}, abs=1e-4)
 

@@ -1,6 +1,7 @@
 """The papers' own networks: TripNet's (Bekkouch et al., 2019) and VADA's small CNN (Shu et al., 2018)."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from acclimate.nets.compact import convolution, global_average
@@ -8,10 +9,17 @@ from acclimate.nets.heads import perceptron, xavier
 from acclimate.nets.network import Taps
 
 
+class WholeMapConvolution(nn.Conv2d):
+    """A kernel as large as its input, computed as the matrix product that it is: a CPU does that far faster."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.linear(*(each.permute(0, 2, 3, 1).flatten(1) for each in (maps, self.weight)))[..., None, None]
+
+
 def tripnet_encoder() -> nn.Module:
     """32x32 pixels to 512 features."""
     strided = [convolution(a, b, kernel=5, stride=2, leak=0.05) for a, b in ((3, 64), (64, 128), (128, 256))]
-    last = nn.Sequential(nn.Conv2d(256, 512, 4, bias=False), nn.BatchNorm2d(512), nn.LeakyReLU(0.05))
+    last = nn.Sequential(WholeMapConvolution(256, 512, 4, bias=False), nn.BatchNorm2d(512), nn.LeakyReLU(0.05))
     return xavier(nn.Sequential(*strided, last))
 
 

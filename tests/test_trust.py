@@ -51,8 +51,20 @@ def test_a_tenth_of_the_target_without_support_is_not_reliable(kind):
 
 
 def test_a_small_target_widens_both_sides_of_the_range():
-    many, few = (estimate_accuracy(replace(GOOD, decisiveness=0.7, count=n), True, FITS[True, True]) for n in (2000, 50))
+    many, few = (
+        estimate_accuracy(replace(GOOD, decisiveness=0.7, count=n), True, FITS[True, True]) for n in (2000, 50)
+    )
     assert few.low < many.low < many.accuracy == few.accuracy < many.high < few.high
+
+
+def test_a_method_that_skips_the_warm_up_cannot_vouch_for_itself():
+    problem = small_problem(source=shapes(90), target=NOISE.repeat(4, 0))
+    method, _ = problem.train(Settings("vada", options={"warm_steps": 0, "steps": 2, "batch": 8}))
+    method.delivered().head.bias.data[0] = 1000
+    method.delivered().head.weight.data.zero_()
+    assessment = assess(problem, method)
+    assert assessment.evidence.decisiveness == assessment.evidence.agreement == 1
+    assert assessment.estimate.low <= assessment.evidence.probe_agreement
 
 
 def test_wilson_s_interval():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from acclimate.assess.estimate import FITS, Estimate, estimate_accuracy
+from acclimate.assess.estimate import FITS, Estimate, estimate_accuracy, unwitnessed
 from acclimate.assess.evidence import Evidence, Samples, View, backing, class_quantile, gather_evidence
 from acclimate.assess.verdict import harm_done
 from acclimate.methods import Method
@@ -48,6 +48,8 @@ def assess(problem: Problem, method: Method) -> Assessment:
     estimate = estimate_accuracy(
         evidence, frozen, FITS[frozen, adapted] if as_fitted else FITS[frozen, adapted].widened()
     )
+    if adapted and not method.has_unadapted:
+        estimate = unwitnessed(estimate, evidence)
     backed = backing(view, unadapted)
     clear = backed >= class_quantile(backed, view.predicted, 0.5)
     profile = Profile.of(prototypes, samples.target, view.predicted, clear)

@@ -73,6 +73,12 @@ def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit) -> Estimate:
     return Estimate(point, max(0.0, low), min(1.0, point + fit.above * above))
 
 
+def unwitnessed(estimate: Estimate, evidence: Evidence) -> Estimate:
+    """For a network that was adapted from the start, which only the linear probe has checked independently."""
+    low = min(estimate.low, evidence.probe_agreement or 0.0)
+    return Estimate(min(estimate.accuracy, (low + estimate.high) / 2), low, estimate.high)
+
+
 def measured_accuracy(right: int, count: int) -> Estimate:
     """With Wilson's 95% interval."""
     share, spread = right / count, 1.96**2 / count

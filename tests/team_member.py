@@ -27,7 +27,7 @@ team = present_team()
 
 settings = Settings(backbone=backbone, device="cpu")
 task = Task.prepare(open_images(source, "source"), open_images(source, "target"), settings)
-_ = task.problem  # from here on, only the target is new
+_ = task.problem, task.backbone.input_width  # from here on, only the target is new
 images, blueprint = open_images(target, "target"), task.backbone.blueprint
 with patch.object(stream, "decode_chunk", side_effect=decode_chunk) as decoding:
     store = decoded(images, task.backbone, "target")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from acclimate.assess.evidence import Evidence
 
-# Accuracy has not been seen further than this above held-out accuracy, or above agreement with the unadapted network.
+# How far accuracy may exceed agreement with the unadapted network and, in proportion, held-out accuracy.
 HEADROOM = 0.3
 MOST_CLAIMED = 0.995
 WIDE_BELOW = 1.5
@@ -56,7 +56,8 @@ def point_and_margins(evidence: Evidence, frozen: bool, slope: float, bend: floa
     held_out = 1.0 if evidence.held_out_accuracy is None else evidence.held_out_accuracy
     # With a bend over 1, a few failed checks cost little, as they do for right labels too, and many cost much.
     failing = -math.log(max(score(evidence, frozen), 1e-6))
-    point = min(math.exp(-slope * failing**bend), min(held_out, evidence.agreement) + HEADROOM, MOST_CLAIMED)
+    ceiling = min(held_out * (1 + HEADROOM), evidence.agreement + HEADROOM, MOST_CLAIMED)
+    point = min(math.exp(-slope * failing**bend), ceiling)
     doubt = 1 - point
     noise = 4 * math.sqrt(doubt / evidence.count)  # several shares multiply, and each has a sampling error
     return point, 0.04 + 0.25 * doubt + 2 * doubt**2 + noise, 0.02 + 0.6 * doubt + noise

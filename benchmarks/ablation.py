@@ -1,17 +1,21 @@
-"""What each of the papers' ideas adds to `auto`, scored on the target that it adapted to.
+"""What each of the papers' ideas adds to `auto`, and what its own parts do, scored on the target that it adapted to.
 
 python benchmarks/ablation.py --data DIR --tasks svhn-mnist leaves
 """
 
 import argparse
+import copy
 import statistics
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from accuracy import TASKS
-from conditions import load_case
+from conditions import SKETCHED, load_case
 from torch import Tensor, nn
 
 from acclimate import losses
@@ -21,7 +25,16 @@ from acclimate.methods.auto import Auto, AutoOptions
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses
 from acclimate.nets.heads import perceptron
+from acclimate.nets.network import Output
 from acclimate.settings import Settings
+
+
+def watched(network: nn.Module, compute: Callable[[], Losses]) -> tuple[Output, Losses]:
+    """The losses, and the network's output on the way to them."""
+    outputs = []
+    with network.register_forward_hook(lambda _, inputs, output: outputs.append(output)):
+        terms = compute()
+    return outputs[0], terms
 
 
 class WithIdea(Auto):
@@ -39,11 +52,9 @@ class WithIdea(Auto):
         raise NotImplementedError
 
     def joint_losses(self, network: nn.Module, batch: Batch) -> Losses:
-        outputs = []
-        with network.register_forward_hook(lambda _, inputs, output: outputs.append(output)):
-            terms = super().joint_losses(network, batch)
+        output, terms = watched(network, partial(super().joint_losses, network, batch))
         labels = torch.cat([batch.source.labels, self.pseudo_labels[batch.target.index]])
-        return {**terms, self.name: self.term(network, outputs[0].features, labels, batch)}
+        return {**terms, self.name: self.term(network, output.features, labels, batch)}
 
 
 @register
@@ -81,6 +92,33 @@ class Clustering(WithIdea):
 
 
 @register
+class Specialist(Auto):
+    """A second network learns the target alone, and each is drawn to the other's predictions. The first is scored."""
+
+    name = "specialist"
+
+    def __init__(self, job: Job, options: AutoOptions) -> None:
+        super().__init__(job, options)
+        self.specialist = copy.deepcopy(self.network)
+
+    def after_warm_up(self) -> None:
+        super().after_warm_up()
+        self.specialist.load_state_dict(self.network.state_dict())
+
+    def trained(self) -> list[nn.Module]:
+        return [self.network, self.specialist]
+
+    def losses(self, batch: Batch) -> Losses:
+        output, terms = watched(self.network, partial(super().losses, batch))
+        shared, own = output.halves()[1].logits, self.specialist(batch.target.augmented).logits
+        return {
+            **terms,
+            "specialist": self.cross_entropy(own, self.pseudo_labels[batch.target.index]),
+            "similarity": 0.1 * (losses.similarity(shared, own) + losses.similarity(own, shared)),
+        }
+
+
+@register
 class NoStudent(Auto):
     """The same work, all of it spent on the first network."""
 
@@ -90,13 +128,19 @@ class NoStudent(Auto):
         pass
 
 
-ROWS = ("auto", "separability", "discriminator", "clustering", "no-student")
+@register
+class NoCentring(Auto):
+    name = "no-centring"
+    defaults = AutoOptions(centring=0.0)
+
+
+ROWS = ("auto", "separability", "discriminator", "clustering", "specialist", "no-student", "no-centring", "no-views")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--tasks", nargs="+", required=True, choices=TASKS)
+    parser.add_argument("--tasks", nargs="+", required=True, choices=[*TASKS, SKETCHED])
     parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS)
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--seeds", type=int, default=1)
@@ -106,8 +150,9 @@ def main() -> None:
         case = load_case(task, arguments.data, Settings(effort=arguments.effort))
         for row in arguments.rows:
             started, scores = time.monotonic(), []
+            name, problem = ("auto", replace(case.problem, closer=())) if row == "no-views" else (row, case.problem)
             for seed in range(arguments.seeds):
-                method, _ = case.problem.train(Settings(row, effort=arguments.effort, seed=seed))
+                method, _ = problem.train(Settings(name, effort=arguments.effort, seed=seed))
                 predicted = method.job.infer(method.delivered(), method.job.target)[0].argmax(1).cpu().numpy()
                 scores.append(100 * (predicted == case.truth).mean())
             seconds = (time.monotonic() - started) / arguments.seeds

@@ -64,12 +64,12 @@ def accuracy_of(run: Path, target: Path | None) -> float:
     return json.loads(scored.stdout)["accuracy"]
 
 
-def run_task(name: str, data: Path, effort: str, seeds: int, cache: Path | None) -> list[Result]:
+def run_task(name: str, data: Path, effort: str, seeds: list[int], cache: Path | None) -> list[Result]:
     domains = [data / each for each in TASKS[name] or ()]
     command = ["adapt", *domains, "--effort", effort] if domains else ["demo"]
     results = []
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(seeds):
+        for seed in seeds:
             run = Path(folder, str(seed))
             cost = timed([*ACCLIMATE, *command, "--seed", seed, "-o", run], cache or Path(folder, "cache"))
             results.append(Result(100 * accuracy_of(run, domains[-1] if domains else None), *cost))
@@ -80,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--effort", default="quick")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()

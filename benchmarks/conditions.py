@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import TASKS
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from acclimate.data.imageset import class_numbers
 from acclimate.data.layouts import open_images
@@ -15,6 +15,7 @@ from acclimate.settings import Settings
 from acclimate.task import Task
 
 MADE_UP = "arrows"
+SKETCHED = "amazon-sketch"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Case:
     truth: np.ndarray  # the target's classes, for scoring only; -1 for an image of no known class
 
     def with_target(self, kept: np.ndarray) -> "Case":
-        return Case(replace(self.problem, target=self.problem.target[kept]), self.truth[kept])
+        problem = self.problem
+        closer = [each[kept] for each in problem.closer]
+        return Case(replace(problem, target=problem.target[kept], closer=closer), self.truth[kept])
 
     def with_source(self, kept: np.ndarray) -> "Case":
         problem = self.problem
@@ -63,14 +66,25 @@ def arrows(random: np.random.Generator, target: bool) -> tuple[np.ndarray, np.nd
     return np.array(images, np.uint8), labels
 
 
+def sketch(file: Path) -> np.ndarray:
+    """A photo as dark outlines on white."""
+    grey = Image.open(file).convert("L").resize((168, 168))
+    wide, narrow = (np.asarray(grey.filter(ImageFilter.BoxBlur(radius)), float) for radius in (3, 1))
+    ink = ((wide - narrow) / (wide - narrow).std() - 0.3).clip(0, 1)
+    return (255 * (1 - ink)).astype(np.uint8)
+
+
 def load_case(name: str, data: Path, settings: Settings) -> Case:
     if name == MADE_UP:
         given = [arrows(np.random.default_rng(target), bool(target)) for target in (0, 1)]
+    elif name == SKETCHED:
+        files = sorted((data / "office31/webcam").rglob("*.jpg"))
+        given = [data / "office31/amazon", (np.array(list(map(sketch, files))), [file.parent.name for file in files])]
     else:
         given = [data / folder for folder in TASKS[name]]
     source, target = (open_images(each, "source") for each in given)
     task = Task.prepare(source, open_images(target, "target"), settings)
-    return Case(task.problem, class_numbers(target.labels, task.classes)[task.target.rows])
+    return Case(task.problem_for(settings), class_numbers(target.labels, task.classes)[task.target.rows])
 
 
 def as_it_is(case: Case, random: np.random.Generator) -> Case:
@@ -85,6 +99,17 @@ def long_tailed(case: Case, random: np.random.Generator) -> Case:
 
 def a_third_of_the_classes(case: Case, random: np.random.Generator) -> Case:
     return case.with_target(case.class_ranks(random)[case.truth] <= 1 / 3)
+
+
+def one_class(case: Case, random: np.random.Generator) -> Case:
+    return case.with_target(case.class_ranks(random)[case.truth] == 0)
+
+
+def two_uneven_classes(case: Case, random: np.random.Generator) -> Case:
+    """An eighth of the classes become one class, and the rest another."""
+    merged = (case.class_ranks(random) <= 1 / 8).astype(int)
+    problem = replace(case.problem, source_labels=merged[case.problem.source_labels], classes=["common", "rare"])
+    return Case(problem, merged[case.truth])
 
 
 def unknown_classes(case: Case, random: np.random.Generator) -> Case:
@@ -109,7 +134,7 @@ def fifty_images(case: Case, random: np.random.Generator) -> Case:
 
 def no_shift(case: Case, random: np.random.Generator) -> Case:
     moved = random.random(len(case.problem.source)) < 1 / 3
-    case = Case(replace(case.problem, target=case.problem.source[moved]), case.problem.source_labels[moved])
+    case = Case(replace(case.problem, target=case.problem.source[moved], closer=()), case.problem.source_labels[moved])
     return case.with_source(~moved)
 
 
@@ -129,6 +154,8 @@ CONDITIONS: dict[str, Callable[[Case, np.random.Generator], Case]] = {
     "as-is": as_it_is,
     "long-tail": long_tailed,
     "third": a_third_of_the_classes,
+    "one": one_class,
+    "lopsided": two_uneven_classes,
     "unknown": unknown_classes,
     "fifty": fifty_images,
     "no-shift": no_shift,

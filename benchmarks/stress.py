@@ -15,12 +15,12 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import OFFICE
-from conditions import CONDITIONS, MADE_UP, Case, load_case
+from conditions import CONDITIONS, MADE_UP, SKETCHED, Case, load_case
 
 from acclimate.assess.assessment import assess
 from acclimate.settings import Settings
 
-TASKS = [*OFFICE, "leaves", "svhn-mnist", "signs", MADE_UP]
+TASKS = [*OFFICE, "leaves", SKETCHED, "svhn-mnist", "signs", MADE_UP]
 SMALL_TARGET = 1000  # below this, three seeds are run
 METHODS = ("source-only", "auto")
 

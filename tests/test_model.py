@@ -78,8 +78,8 @@ def test_whole_number_labels_stay_numbers(tmp_path):
     assert model.classes == [1, 2, 10] and model.predict(IMAGES).dtype.kind == "i"
 
 
-@pytest.mark.parametrize("name", ["model-v1", "model-v1-photos"])
-def test_a_version_1_model_still_opens(name, tmp_path):
+@pytest.mark.parametrize("name", ["model-v1", "model-v1-photos", "model-v2-photos"])
+def test_a_model_of_an_earlier_format_still_opens(name, tmp_path):
     acclimate.load(FIXTURE.with_name(name)).save(tmp_path)  # and survives being saved in today's format
     model = acclimate.load(tmp_path, precision="float32")
     expected = json.loads((FIXTURE.with_name(name) / "expected.json").read_text())
@@ -90,7 +90,7 @@ def test_a_version_1_model_still_opens(name, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3, "new": 1}, "Upgrade"),
+        ({"format_version": 4, "new": 1}, "Upgrade"),
         ({"classes": ["a", "b"]}, "do not fit"),
         ({"architecture": "hf-hub:someone/something"}, "no architecture"),
         ({"format_version": None}, "not the config"),

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from acclimate.errors import AcclimateError
 
+LARGEST_REUSED_BLOCK = 31 * 2**20
+
 Tensors = TypeVar("Tensors", bound=Tensor | tuple[Tensor, ...])
 
 
@@ -49,6 +51,8 @@ class Hardware:
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    # glibc hands freed blocks back to the system, to be faulted in again next step, until it has freed a larger one.
+    torch.empty(LARGEST_REUSED_BLOCK, dtype=torch.uint8, device="cpu")
     chosen = _device(device)
     return Hardware(chosen, _has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16")
 

@@ -14,7 +14,7 @@ from acclimate.data.survey import Survey
 from acclimate.hardware import choose_hardware
 from acclimate.methods.job import budget_for
 from acclimate.nets.backbone import Backbone
-from acclimate.nets.choice import choose_blueprint
+from acclimate.nets.choice import choose_blueprint, closer_views
 from acclimate.nets.features import FastPrefix
 from acclimate.problem import Problem
 from acclimate.settings import Settings, changed
@@ -88,7 +88,9 @@ def _seconds(stores: dict[str, Store], classes: int, backbone: Backbone, setting
     if backbone.blueprint.frozen:
         encode = FastPrefix(backbone.prefix, hardware)
         batch = next(Unlabelled(rows, hardware.device).batches(TRIAL_IMAGES))
-        seconds += _timed(lambda: encode(batch).cpu()) * images / TRIAL_IMAGES
+        counts = len(stores["source"]), len(stores.get("target", ()))
+        passes = images + counts[1] * len(closer_views(backbone.blueprint, settings, *counts))
+        seconds += _timed(lambda: encode(batch).cpu()) * passes / TRIAL_IMAGES
         rows = encode(batch).cpu().numpy()
     labels = np.arange(TRIAL_IMAGES) % classes
     problem = Problem(rows, labels, rows[1:], list(range(classes)), backbone, hardware, hold_out=False)
@@ -96,4 +98,4 @@ def _seconds(stores: dict[str, Store], classes: int, backbone: Backbone, setting
     method = problem.new_method(changed(settings, {"method": "source-only"})).to(hardware.device)
     stepper = Stepper(method, method.stages()[0])
     step = _timed(lambda: stepper.run(0, TRIAL_STEPS)) / TRIAL_STEPS
-    return seconds + step * (budget.warm_steps + 2 * budget.steps)  # an adapting step has twice the images
+    return seconds + step * budget.work * (budget.warm_steps + 2 * budget.steps)  # adapting takes twice the images

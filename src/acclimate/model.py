@@ -32,7 +32,7 @@ from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
 from acclimate.team import ALONE, Team
 from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 
@@ -161,12 +161,14 @@ def load(
     """Open a run, or a folder written by `Model.save`. A model with its own `encoder` needs one like it again."""
     folder = _model_folder(Path(path).expanduser())
     hardware = choose_hardware(device, precision)
-    classes, blueprint = _read_config(folder / CONFIG)
+    version, classes, blueprint = _read_config(folder / CONFIG)
     weights, _ = load_tensors(folder / WEIGHTS)
     try:
         with torch.random.fork_rng(devices=[]):
             backbone = Backbone(blueprint, None, encoder)
             network = backbone.new_network(len(classes))
+        if version < 3 and blueprint.frozen:  # features were not centred yet
+            weights["module/network.encoder.centre"] = torch.zeros(backbone.input_width)
         model = Model(backbone, network, classes, Profile(**unprefixed(weights, "profile")), hardware)
         model.module.load_state_dict(unprefixed(weights, "module"))
     except (RuntimeError, TypeError) as error:
@@ -190,7 +192,7 @@ def _model_folder(path: Path) -> Path:
     raise AcclimateError(f"{path} is not a run or a saved model." if path.exists() else f"{path} does not exist.")
 
 
-def _read_config(path: Path) -> tuple[list[Label], Blueprint]:
+def _read_config(path: Path) -> tuple[int, list[Label], Blueprint]:
     text = read_text(path)
     try:
         config = dict(json.loads(text))
@@ -204,4 +206,4 @@ def _read_config(path: Path) -> tuple[list[Label], Blueprint]:
             f"{path.parent} was saved in format {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
             "Upgrade Acclimate to open it."
         )
-    return classes, blueprint
+    return version, classes, blueprint

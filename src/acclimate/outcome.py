@@ -43,7 +43,7 @@ def solve(
     task: Task, settings: Settings, reviewed: Reviewed, monitor: Monitor | None = None, folder: Path | None = None
 ) -> Outcome:
     taught = {row: number for row, number in reviewed.chosen.items() if number >= 0}
-    problem = replace(task.problem, reviewed=taught, hold_out=settings.hold_out)
+    problem = replace(task.problem_for(settings), reviewed=taught)
     method, history = problem.train(settings, folder, monitor)
     assessment = assess(problem, method)
     backbone = method.backbone_of(assessment.network)

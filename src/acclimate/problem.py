@@ -1,6 +1,6 @@
 """An adaptation problem as bare arrays, and the training of a method on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -61,6 +61,7 @@ class Problem:
     start: Network | None = None  # a saved model's network, in place of the source
     start_profile: Profile | None = None
     hold_out: bool = True
+    closer: Sequence[np.ndarray] = ()  # the target's features in each closer view
 
     @cached_property
     def held_out(self) -> np.ndarray:
@@ -81,7 +82,7 @@ class Problem:
             labels = np.concatenate([labels, list(self.reviewed.values())])
             weights = np.concatenate([weights, np.full(len(self.reviewed), worth, np.float32)])
         device = self.hardware.device
-        return Labelled(rows, labels, weights, device), Unlabelled(self.target, device)
+        return Labelled(rows, labels, weights, device), Unlabelled(self.target, device, self.closer)
 
     def new_method(self, settings: Settings) -> Method:
         source, target = self.domains

@@ -12,9 +12,10 @@ from acclimate.data.store import Store, decode_to_store, report_unreadable
 from acclimate.data.survey import Survey
 from acclimate.errors import AcclimateError, some_of
 from acclimate.hardware import Hardware, choose_hardware
+from acclimate.methods import method_named
 from acclimate.model import Model
 from acclimate.nets.backbone import Backbone
-from acclimate.nets.choice import choose_blueprint
+from acclimate.nets.choice import choose_blueprint, closer_views
 from acclimate.nets.features import training_rows, weights_digest
 from acclimate.problem import Problem, own_random_state
 from acclimate.settings import Settings
@@ -70,6 +71,15 @@ class Task:
             if self.saved
             else problem
         )
+
+    def problem_for(self, settings: Settings) -> Problem:
+        """The problem that all methods share, and the closer views if this one uses them."""
+        shares = closer_views(self.backbone.blueprint, settings, len(self.source_labels), len(self.target))
+        closer = (
+            training_rows(self.target, self.backbone, self.hardware, "Target features, closer", share)
+            for share in (shares if method_named(settings.method).looks_closer else ())
+        )
+        return replace(self.problem, closer=list(closer), hold_out=settings.hold_out)
 
 
 def _announce(backbone: Backbone, hardware: Hardware) -> None:

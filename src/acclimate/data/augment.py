@@ -153,11 +153,14 @@ class PhotoAugment(nn.Module):
 
 
 class FeatureAugment(nn.Module):
-    """Noise for cached features: blend in a little of another image's, and drop half of them."""
+    """Noise for cached features: blend in a little of another image's, and drop half of them to `centre`."""
+
+    centre: Tensor
 
     def __init__(self, enabled: Augmentation) -> None:
         super().__init__()
         self.enabled = enabled
+        self.register_buffer("centre", torch.zeros(()))
 
     def forward(self, features: Tensor) -> Tensor:
         if self.enabled.mix:
@@ -165,5 +168,5 @@ class FeatureAugment(nn.Module):
             features = features.lerp(features[partners], _uniform(features, 0, FEATURE_MIX))
         if self.enabled.dropout:
             kept = torch.rand_like(features) >= FEATURE_DROPOUT
-            features = features * kept / (1 - FEATURE_DROPOUT)
+            features = self.centre.lerp(features, kept / (1 - FEATURE_DROPOUT))
         return features

@@ -1,7 +1,7 @@
 """What training sees of the two domains: rows to draw batches from, with no names and no target labels."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,16 +21,20 @@ def as_input(rows: Tensor) -> Tensor:
 
 
 class Unlabelled:
-    """Pixels or features, resident on the device if they fit and read from their memory map if not."""
+    """Pixels or features, resident on the device if they fit and read from their memory map if not.
 
-    def __init__(self, rows: np.ndarray, device: torch.device) -> None:
+    Each of `closer` holds the features of one closer view of the same images.
+    """
+
+    def __init__(self, rows: np.ndarray, device: torch.device, closer: Sequence[np.ndarray] = ()) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the map is read-only, and is only read
             self.rows = torch.from_numpy(rows)
         self.device = device
-        self.resident = _fits(rows.nbytes, device)
-        if self.resident:
+        if _fits(rows.nbytes, device):
             self.rows = self.rows.to(device)
+        self.closer = [Unlabelled(each, device) for each in closer]
+        self.resident = all(each.rows.device.type == device.type for each in (self, *self.closer))
         self._cumulative = torch.empty(len(rows), dtype=torch.int64, device=device)
         self.weigh(torch.ones(len(rows)))
 
@@ -57,8 +61,14 @@ class Unlabelled:
     def take(self, index: Tensor) -> Tensor:
         return as_input(self.rows.index_select(0, index.to(self.rows.device)).to(self.device))
 
-    def batches(self, size: int, index: Tensor | None = None) -> Iterator[Tensor]:
-        return map(self.take, (torch.arange(len(self)) if index is None else index).split(size))
+    def views(self, index: Tensor) -> Tensor:
+        """As `take`, with a first axis for the whole image and each closer view."""
+        return torch.stack([each.take(index) for each in (self, *self.closer)])
+
+    def batches(self, size: int, index: Tensor | None = None, averaged: bool = False) -> Iterator[Tensor]:
+        """With `averaged`, each row is the mean of its views."""
+        for part in (torch.arange(len(self)) if index is None else index).split(size):
+            yield self.views(part).mean(0) if averaged and self.closer else self.take(part)
 
 
 class Labelled(Unlabelled):
@@ -98,8 +108,15 @@ class Sample:
         return self.domain.take(self.index)
 
     @cached_property
+    def any_view(self) -> Tensor:
+        if not self.domain.closer:
+            return self.clean
+        views, device = self.domain.views(self.index), self.domain.device
+        return views[torch.randint(len(views), (self.count,), device=device), torch.arange(self.count, device=device)]
+
+    @cached_property
     def augmented(self) -> Tensor:
-        return _in_float32(self.augment, self.clean)
+        return _in_float32(self.augment, self.any_view)
 
 
 @dataclass
@@ -120,7 +137,7 @@ class Batch:
     @cached_property
     def both(self) -> Tensor:
         """The source rows and then the target rows, augmented in one go."""
-        return _in_float32(self.source.augment, torch.cat([self.source.clean, self.target.clean]))
+        return _in_float32(self.source.augment, torch.cat([self.source.any_view, self.target.any_view]))
 
 
 def _in_float32(augment: Augment, inputs: Tensor) -> Tensor:

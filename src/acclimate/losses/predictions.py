@@ -35,9 +35,13 @@ def diversity(logits: Tensor) -> Tensor:
     return (mean * mean.clamp_min(1e-8).log()).sum()
 
 
+def _kl(first: Tensor, second: Tensor) -> Tensor:
+    return F.kl_div(second.log_softmax(1), first.log_softmax(1), reduction="batchmean", log_target=True)
+
+
 def kl_divergence(reference: Tensor, logits: Tensor) -> Tensor:
     """KL(reference || prediction). The reference is held fixed."""
-    return F.kl_div(logits.log_softmax(1), reference.detach().log_softmax(1), reduction="batchmean", log_target=True)
+    return _kl(reference.detach(), logits)
 
 
 def similarity(logits: Tensor, reference: Tensor, kind: Similarity = "kl") -> Tensor:
@@ -45,9 +49,7 @@ def similarity(logits: Tensor, reference: Tensor, kind: Similarity = "kl") -> Te
     if kind == "kl":
         return kl_divergence(reference, logits)
     if kind == "reverse-kl":
-        return F.kl_div(
-            reference.detach().log_softmax(1), logits.log_softmax(1), reduction="batchmean", log_target=True
-        )
+        return _kl(logits, reference.detach())
     soft_labels = reference.detach().softmax(1)
     if kind == "cross-entropy":
         return F.cross_entropy(logits, soft_labels)

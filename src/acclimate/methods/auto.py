@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from acclimate.data import probe
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options, register
+from acclimate.methods.centring import centre_for
 from acclimate.methods.curriculum import IMAGES_PER_NEIGHBOUR, admit, admitted_share, vote
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses, Phase, Stage
@@ -33,6 +34,7 @@ class AutoOptions(Options):
     by_class: float = 0.5
     neighbours: int = 10
     anchor: float = 0.5
+    centring: float = 0.7  # the share of the target's mean that cached features are measured from
     student_steps: int | None = None  # of one student, in place of those that the effort buys
 
 
@@ -49,6 +51,7 @@ class Auto(Method):
     defaults = AutoOptions()
     source_free = True
     guarded = True
+    looks_closer = True
     options: AutoOptions
     pseudo_labels: Tensor
 
@@ -69,13 +72,17 @@ class Auto(Method):
         elif job.start is None:
             self._plan_students()
         self.students = nn.ModuleList(self.student_backbone.new_network(job.classes) for _ in self.student_steps)
+        if self.adapts and job.start is None and job.backbone.blueprint.frozen:
+            centre = options.centring * centre_for(job.source, job.target, job.classes)
+            for module in (job.augment, *(each.encoder for each in (self.network, *self.students))):
+                module.centre = centre.clone()
 
     def _plan_students(self) -> None:
         """A slower curriculum loses the rarer styles of a class, so work beyond a quick run's goes to students."""
-        options, work = self.options, self.job.budget.work
+        options, budget, work = self.options, self.job.budget, self.job.budget.work
         if options.steps is None and self.student_backbone is not self.job.backbone:
-            self.steps //= work
-            self.warm_steps //= work if options.warm_steps is None else 1
+            self.steps = budget.steps
+            self.warm_steps = budget.warm_steps if options.warm_steps is None else options.warm_steps
             first = min(work - 1, FIRST_STUDENT_WORK)
             self.student_steps = [round(each * self.steps / STUDENT_COST) for each in (first, work - 1 - first) if each]
         if options.student_steps is not None:
@@ -101,8 +108,8 @@ class Auto(Method):
     def before_round(self, progress: float) -> None:
         job, options = self.job, self.options
         pool = self._pool(options.pool)
-        unadapted_logits, _ = job.infer(self.unadapted, job.target, pool)
-        logits, features = job.infer(self.network, job.target, pool)
+        unadapted_logits, _ = job.infer(self.unadapted, job.target, pool, averaged=True)
+        logits, features = job.infer(self.network, job.target, pool, averaged=True)
         confidence, labels = vote(logits, features, options.neighbours, unadapted_logits, options.anchor).max(1)
         self.pseudo_labels[pool] = labels
         share = admitted_share(options.first_share, options.last_share, progress)
@@ -113,7 +120,7 @@ class Auto(Method):
         self._begin(generation)
         labeller = self._network_of(generation - (progress < TAUGHT_SHARE))
         pool = self._pool(2 * self.options.pool)
-        logits, features = self.job.infer(labeller, self.job.target, pool)
+        logits, features = self.job.infer(labeller, self.job.target, pool, averaged=True)
         self.pseudo_labels[pool] = vote(logits, features, self.options.neighbours).argmax(1)
         self.job.target.draw_only(pool)
 

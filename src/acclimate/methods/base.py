@@ -45,6 +45,7 @@ class Method(nn.Module):
     defaults: ClassVar[Options] = Options()
     source_free: ClassVar[bool] = False  # can start from a saved model, with no source images
     guarded: ClassVar[bool] = False  # the unadapted network is delivered if the evidence says that adapting hurt
+    looks_closer: ClassVar[bool] = False  # is given closer views of the target's photos, where the effort affords them
     cost: ClassVar[float] = 1.0  # of a step, relative to one joint pass; dearer methods take fewer steps
 
     def __init__(self, job: Job, options: Any) -> None:
@@ -55,11 +56,11 @@ class Method(nn.Module):
         self.adapts = True
         self.remark: str | None = None  # for the user, if there was a reason not to adapt
         budget = job.budget
-        self.warm_steps: int = budget.warm_steps if options.warm_steps is None else options.warm_steps
+        self.warm_steps: int = budget.work * budget.warm_steps if options.warm_steps is None else options.warm_steps
         if job.start is not None:
             self.network.load_state_dict(job.start.state_dict())
             self.warm_steps = 0
-        self.steps: int = round(budget.steps / self.cost) if options.steps is None else options.steps
+        self.steps: int = round(budget.work * budget.steps / self.cost) if options.steps is None else options.steps
 
     @property
     def has_unadapted(self) -> bool:

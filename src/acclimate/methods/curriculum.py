@@ -23,7 +23,9 @@ def vote(
     unadapted network errs more often, but it has never seen its own guesses, so its vote undoes the split.
     """
     neighbours = min(neighbours, len(logits) // (logits.shape[1] * IMAGES_PER_NEIGHBOUR))
-    wide = nearest(features, ANCHOR_NEIGHBOURS * neighbours)
+    # The mean lies inside a class that holds most of the images. Seen from there, its fringe would join the others.
+    lopsided = bool(logits.argmax(1).bincount().max() > len(logits) / 2)
+    wide = nearest(features, ANCHOR_NEIGHBOURS * neighbours, centred=not lopsided)
     if unadapted_logits is not None:
         logits = logits + anchor * neighbour_mean(unadapted_logits.softmax(1), wide).clamp_min(1e-12).log()
     return neighbour_mean(logits.softmax(1), wide[:, : neighbours + 1])

@@ -46,9 +46,7 @@ class DirtT(Vada):
         with evaluating(self.teacher, self.job.hardware):
             taught = self.teacher(batch.target.clean).logits
         target = self.network(batch.target.augmented)
-        weight = self.options.target_weight
         return {
-            "entropy": weight * losses.entropy(target.logits),
-            "target_vat": self.vat(weight, self.network, batch.target.augmented, target),
+            **self.target_losses(batch, target),
             "teacher": self.options.teacher_weight * losses.kl_divergence(taught, target.logits),
         }

@@ -23,7 +23,7 @@ class Budget:
     round_steps: int
     rate: float
     muon_rate: float = 0.0
-    work: int = 1  # how many times the steps of a quick run these are
+    work: int = 1  # the effort buys this many times those steps
 
 
 def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> Budget:
@@ -33,9 +33,9 @@ def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> 
         scale = work**0.5 * min(max(1, (images / 4000) ** 0.5, classes / 100), 10)
         return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3)
     if blueprint.pretrained:
-        return Budget(100 * work, 200 * work, 50, 5e-5)
+        return Budget(100, 200, 50, 5e-5, work=work)
     scale = min(max(0.15, (images / 10_000) ** 0.5), 1)
-    return Budget(work * _rounded(1200 * scale, 100), work * _rounded(2000 * scale, 100), 100, 3e-3, 0.02, work)
+    return Budget(_rounded(1200 * scale, 100), _rounded(2000 * scale, 100), 100, 3e-3, 0.02, work)
 
 
 def _rounded(steps: float, unit: int) -> int:
@@ -57,12 +57,14 @@ class Job:
     def new_network(self) -> Network:
         return self.backbone.new_network(self.classes)
 
-    def infer(self, network: Network, domain: Unlabelled, index: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The logits and features of a domain's clean rows, or of those at `index`."""
+    def infer(
+        self, network: Network, domain: Unlabelled, index: Tensor | None = None, averaged: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The logits and features of a domain's clean rows, or of those at `index`. See `Unlabelled.batches`."""
         size, team = self.backbone.blueprint.network_batch, self.team
         index = torch.arange(len(domain)) if index is None else index
         if team.size == 1 or len(index) < team.size:
-            return infer(network, domain.batches(size, index), self.hardware)
-        own = infer(network, domain.batches(size, index.tensor_split(team.size)[team.rank]), self.hardware)
+            return infer(network, domain.batches(size, index, averaged), self.hardware)
+        own = infer(network, domain.batches(size, index.tensor_split(team.size)[team.rank], averaged), self.hardware)
         logits, features = zip(*team.gather([each.cpu() for each in own]), strict=True)
         return torch.cat(logits).to(self.hardware.device), torch.cat(features).to(self.hardware.device)

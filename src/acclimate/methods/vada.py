@@ -70,18 +70,27 @@ class Vada(Method):
     ) -> Losses:
         """Eq. 1."""
         options = self.options
-        vat = {"target_vat": partial(self.vat, options.target_weight, self.network, batch.target.augmented, target)}
         if weight := options.source_vat_weight:
-            vat["source_vat"] = partial(self.vat, weight, self.network, batch.source.augmented, source)
+            source_vat = partial(self.vat, weight, self.network, batch.source.augmented, source)
+            more_vat = {"source_vat": source_vat, **more_vat}
         terms = {
             "source": self.cross_entropy(source.logits, batch.source.labels),
-            "entropy": options.target_weight * losses.entropy(target.logits),
-            **dict(zip(vat | more_vat, self.job.hardware.at_once(*vat.values(), *more_vat.values()), strict=True)),
+            **self.target_losses(batch, target, **more_vat),
         }
         if options.domain_weight:
             domains = self.discriminator(source.middle), self.discriminator(target.middle)
             terms["domain"] = options.domain_weight * losses.confusion(*domains, "swapped") / 2
         return terms
+
+    def target_losses(self, batch: Batch, target: Output, **more_vat: Callable[[], Tensor]) -> Losses:
+        """The entropy and VAT. Any other VAT terms are computed beside this one."""
+        weight = self.options.target_weight
+        own: Callable[[], Tensor] = partial(self.vat, weight, self.network, batch.target.augmented, target)
+        vat = {"target_vat": own, **more_vat}
+        return {
+            "entropy": weight * losses.entropy(target.logits),
+            **dict(zip(vat, self.job.hardware.at_once(*vat.values()), strict=True)),
+        }
 
     def vat(self, weight: float, network: Network, inputs: Tensor, clean: Output) -> Tensor:
         scale = 0.5 if inputs.ndim == 4 else 1.0  # our pixels span 1, and the paper's 2

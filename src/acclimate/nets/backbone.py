@@ -13,7 +13,7 @@ from acclimate.errors import AcclimateError
 from acclimate.nets import alexnet, papers, pretrained
 from acclimate.nets.blueprint import Blueprint
 from acclimate.nets.compact import CompactEncoder
-from acclimate.nets.heads import CosineHead
+from acclimate.nets.heads import CentredLinear, CosineHead
 from acclimate.nets.network import Network, encode
 from acclimate.settings import Augmentation, changed
 
@@ -78,7 +78,7 @@ class Backbone:
     def new_network(self, classes: int) -> Network:
         if self.blueprint.frozen:
             width = min(max(self.blueprint.head_width, classes), WIDEST_HEAD)
-            return Network(nn.Linear(self.input_width, width), CosineHead(width, classes), width, width)
+            return Network(CentredLinear(self.input_width, width), CosineHead(width, classes), width, width)
         encoder = self.design.encoder().cpu().eval()
         with torch.no_grad():
             width, middle_width = (tap.numel() for tap in encode(encoder, self._example))

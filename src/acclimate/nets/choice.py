@@ -12,8 +12,10 @@ from acclimate.settings import Settings
 
 SMALL_DINO = "vit_small_patch14_dinov2.lvd142m"
 BASE_DINO = "vit_base_patch14_dinov2.lvd142m"
-# The base model costs three and a half times as much an image, so each effort affords it up to a count.
+# How many images each effort can pass through the base model, and how many the small one takes in the time of one.
 BASE_DINO_UP_TO = {"quick": 0, "normal": 7_500, "best": 50_000}
+SPEEDS = {BASE_DINO: 1, SMALL_DINO: 3}
+CLOSER_VIEWS = (0.5, 0.7)  # shares of each side, the most useful first
 
 
 def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings) -> Blueprint:
@@ -38,3 +40,11 @@ def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings
     guarded = settings.augment.guard and not is_pretrained
     erasing = survey.erasing_kinds(standardised=not name.startswith("compact-raw")) if guarded else []
     return Blueprint(name, size, erasing=erasing, pretrained=is_pretrained)
+
+
+def closer_views(blueprint: Blueprint, settings: Settings, source_count: int, target_count: int) -> tuple[float, ...]:
+    """The views of the target's photos that fit in what the whole images leave of the effort."""
+    if not (blueprint.frozen and settings.augment.crop and blueprint.image_size > pretrained.DINO_SMALL_IMAGE_SIZE):
+        return ()
+    spare = BASE_DINO_UP_TO[settings.effort] * SPEEDS.get(blueprint.backbone, 0) - source_count - target_count
+    return CLOSER_VIEWS[: max(0, spare // max(target_count, 1))]

@@ -1,6 +1,5 @@
 """The compact CNN that learns small symbol-like images from scratch."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from acclimate.data.augment import standardise
@@ -16,9 +15,15 @@ def convolution(before: int, after: int, kernel: int = 3, stride: int = 1, leak:
     )
 
 
+def _pooled(width: int) -> list[nn.Module]:
+    """A convolution and a max pool. The ReLU comes last, where it gives the same result for a quarter of the work."""
+    *linear, relu = convolution(width, width)
+    return [nn.Sequential(*linear), nn.Sequential(nn.MaxPool2d(2), relu)]
+
+
 def global_average(maps: Tensor) -> Tensor:
-    """Unlike `mean`, this keeps its gradient channels-last, which the layers before it read ten times as fast."""
-    return F.avg_pool2d(maps, maps.shape[2:]).flatten(1)
+    """Taken in this order, the gradient stays channels-last, which the layers before it read ten times as fast."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2).mean(1)
 
 
 class CompactEncoder(nn.Module):
@@ -27,11 +32,9 @@ class CompactEncoder(nn.Module):
         self.standardised = standardised
         self.lower = nn.Sequential(
             convolution(3, width, kernel=4, stride=2),
-            convolution(width, width),
-            nn.MaxPool2d(2),
+            *_pooled(width),
             convolution(width, 2 * width),
-            convolution(2 * width, 2 * width),
-            nn.MaxPool2d(2),
+            *_pooled(2 * width),
         )
         self.upper = nn.Sequential(convolution(2 * width, 4 * width), convolution(4 * width, 4 * width))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from acclimate import cache, progress
@@ -36,8 +37,15 @@ class FastPrefix:
             return self.prefix(images)
 
 
-def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: str) -> np.ndarray:
-    """What the trainable network reads for each stored image: its features, or its pixels."""
+def middle_of(images: Tensor, share: float) -> Tensor:
+    """The middle `share` of each side, enlarged to the images' size."""
+    size = images.shape[-1]
+    edge = round(size * (1 - share) / 2)
+    return F.interpolate(images[..., edge:-edge, edge:-edge], size, mode="bicubic") if edge else images
+
+
+def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: str, share: float = 1.0) -> np.ndarray:
+    """What the trainable network reads for each stored image: its pixels, or the features of its middle `share`."""
     blueprint = backbone.blueprint
     if not blueprint.frozen:
         return store.pixels
@@ -45,8 +53,9 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
     def features(team: Team) -> Iterator[np.ndarray]:
         prefix, pixels = FastPrefix(backbone.prefix, hardware), Unlabelled(store.pixels, hardware.device)
         own = torch.arange(len(store)).split(blueprint.inference_batch)[team.rank :: team.size]
+        encoded = (prefix(middle_of(pixels.take(each), share)) for each in own)
         with progress.bar(title, len(store)) as advance:
-            for rows in team.in_turn(prefix(pixels.take(each)).to("cpu", torch.float16).numpy() for each in own):
+            for rows in team.in_turn(each.to("cpu", torch.float16).numpy() for each in encoded):
                 yield rows
                 advance(len(rows))
 
@@ -59,6 +68,7 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
         blueprint.std,
         hardware.device.type,
         hardware.precision,
+        *([share] if share < 1 else []),
     )
     folder = present_team().cached("features", cache.digest(store.digest, computed_by), features, fill)
     return np.load(folder / "features.npy", mmap_mode="r")

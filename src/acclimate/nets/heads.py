@@ -8,6 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class CentredLinear(nn.Linear):
+    """A linear layer that measures its input from `centre`."""
+
+    centre: Tensor
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__(before, after)
+        self.register_buffer("centre", torch.zeros(before))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features - self.centre)
+
+
 class CosineHead(nn.Module):
     """Scores a class by the angle to its weight vector, so that a domain's feature norms do not matter."""
 

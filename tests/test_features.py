@@ -1,0 +1,135 @@
+"""What `auto` does on cached features: centring, closer views, and neighbours in a lopsided target."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import shapes
+
+import acclimate
+from acclimate.data.domains import Sample, Unlabelled
+from acclimate.data.layouts import open_images
+from acclimate.hardware import choose_hardware
+from acclimate.methods.centring import centring_helps
+from acclimate.methods.curriculum import vote
+from acclimate.nets import choice, pretrained
+from acclimate.nets.backbone import Backbone
+from acclimate.nets.features import middle_of
+from acclimate.problem import Problem
+from acclimate.settings import Augmentation, Settings
+from acclimate.task import Task
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+WIDTH = 96  # of the local backbone's features
+PROTOTYPES = torch.randn(12, WIDTH, generator=torch.Generator().manual_seed(0))
+
+
+def features_of(labels, shift=0.0, seed=0):
+    noise = torch.randn(len(labels), WIDTH, generator=torch.Generator().manual_seed(seed))
+    return PROTOTYPES[labels] + 0.7 * noise + shift
+
+
+@pytest.fixture
+def problem_with(local_backbone):
+    backbone = Backbone(pretrained.describe(str(local_backbone), 0, False, True))
+
+    def make(target, closer=(), device="cpu"):
+        labels, hardware = np.arange(360) % 12, choose_hardware(device)
+        source, closer = features_of(labels, seed=1).numpy(), [each.numpy() for each in closer]
+        return Problem(source, labels, target.numpy(), list(range(12)), backbone, hardware, closer=closer)
+
+    return make
+
+
+def accuracy(method, network, labels):
+    return (method.job.infer(network, method.job.target)[0].argmax(1).cpu() == labels).float().mean()
+
+
+def test_centring_helps_a_shifted_target_but_not_one_of_a_single_class():
+    every = torch.arange(240) % 12
+    assert centring_helps(PROTOTYPES, features_of(every, PROTOTYPES[0]))
+    assert not centring_helps(PROTOTYPES, features_of(every * 0))
+    assert not centring_helps(PROTOTYPES[:2], features_of(every % 2, PROTOTYPES[0]))
+
+
+def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(problem_with):
+    labels = torch.arange(240) % 12
+    problem = problem_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    plain, auto = (problem.train(Settings(name, effort="quick"))[0] for name in ("source-only", "auto"))
+    assert accuracy(plain, plain.delivered(), labels) < 0.3
+    assert accuracy(auto, auto.delivered(), labels) > 0.9
+
+
+def test_auto_keeps_a_target_of_one_class(problem_with):
+    labels = torch.full((120,), 5)
+    auto, _ = problem_with(features_of(labels)).train(Settings(effort="quick"))
+    assert auto.adapts and accuracy(auto, auto.delivered(), labels) > 0.98
+
+
+def test_the_fringe_of_a_dominant_class_does_not_vote_with_the_rare_one():
+    angles = torch.cat([torch.linspace(0, 0.3, 176), torch.full((4,), 0.6), torch.linspace(1.9, 2.0, 20)])
+    features = torch.stack([angles.cos(), angles.sin()], 1)
+    features[:176] *= 1.2
+    rare = angles > 1
+    logits = 5 * torch.stack([~rare, rare], 1).float()
+    assert torch.equal(vote(logits, features, 10).argmax(1).bool(), rare)
+
+
+def test_the_middle_of_an_image_is_enlarged():
+    images = torch.zeros(1, 3, 32, 32)
+    images[..., 8:24, 8:16] = 1
+    closer = middle_of(images, 0.5)
+    assert closer.shape == images.shape
+    assert (closer[..., :12] > 0.99).all() and (closer[..., 20:] < 0.01).all()
+    assert torch.equal(middle_of(images, 1.0), images)
+
+
+def test_training_draws_any_view_of_the_right_image_and_labelling_averages_them():
+    rows = np.arange(50, dtype=np.float32)[:, None]
+    domain = Unlabelled(rows, torch.device("cpu"), [rows + 100, rows + 200])
+    sample = Sample(domain, 200, lambda each: each)
+    assert set((sample.augmented[:, 0] - sample.index).tolist()) == {0, 100, 200}
+    assert torch.equal(sample.clean[:, 0], sample.index.float())
+    assert np.allclose(next(domain.batches(50, averaged=True)), rows + 100)
+    assert np.array_equal(next(domain.batches(50)), rows)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_closer_views_teach_what_the_whole_images_hide(problem_with, device):
+    labels = torch.arange(240) % 12
+    whole = features_of(labels) - 0.9 * PROTOTYPES[labels] + 1  # the class is lost in the clutter
+    closer = [features_of(labels, 1, seed) for seed in (2, 3)]
+    without, given = (problem_with(whole, each, device).train(Settings(effort="quick"))[0] for each in ((), closer))
+    assert (without.pseudo_labels.cpu() == labels).float().mean() < 0.6
+    assert (given.pseudo_labels.cpu() == labels).float().mean() > 0.95
+    assert accuracy(given, given.delivered(), labels) > accuracy(without, without.delivered(), labels)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "settings", "counts", "views"),
+    [
+        (choice.BASE_DINO, Settings(), (1200, 1000), 2),
+        (choice.BASE_DINO, Settings(), (800, 2800), 1),
+        (choice.BASE_DINO, Settings(), (3000, 3000), 0),
+        (choice.SMALL_DINO, Settings(), (6000, 6000), 1),
+        (choice.SMALL_DINO, Settings(effort="quick"), (100, 100), 0),
+        (choice.BASE_DINO, Settings(image_size=112), (100, 100), 0),
+        (choice.BASE_DINO, Settings(augment=Augmentation(crop=False)), (100, 100), 0),
+        ("resnet18.a1_in1k", Settings(), (100, 100), 0),
+    ],
+)
+def test_closer_views_stay_within_the_effort(backbone, settings, counts, views):
+    blueprint = pretrained.describe(backbone, settings.image_size, False, True)
+    assert len(choice.closer_views(blueprint, settings, *counts)) == views
+
+
+def test_only_auto_pays_for_closer_views_and_its_model_needs_none(local_backbone, monkeypatch, tmp_path):
+    monkeypatch.setitem(choice.SPEEDS, str(local_backbone), 1)
+    monkeypatch.setattr(pretrained, "DINO_SMALL_IMAGE_SIZE", 16)
+    source, target = shapes(60), shapes(60, shifted=True)[0]
+    settings = Settings(backbone=str(local_backbone))
+    task = Task.prepare(open_images(source, "source"), open_images(target, "target"), settings)
+    problem = task.problem_for(settings)
+    assert len({each.tobytes() for each in (problem.target, *problem.closer)}) == 3
+    assert not task.problem_for(Settings("dann")).closer
+    model = acclimate.adapt(source, target, backbone=local_backbone, output=tmp_path, options={"steps": 25})
+    assert np.array_equal(acclimate.load(tmp_path).predict_proba(target), model.predict_proba(target))

@@ -9,7 +9,7 @@ import acclimate
 from acclimate.data.domains import Sample, Unlabelled
 from acclimate.data.layouts import open_images
 from acclimate.hardware import choose_hardware
-from acclimate.methods.centring import centring_helps
+from acclimate.methods.clarity import centring_helps
 from acclimate.methods.curriculum import vote
 from acclimate.nets import choice, pretrained
 from acclimate.nets.backbone import Backbone
@@ -104,6 +104,14 @@ def test_closer_views_teach_what_the_whole_images_hide(problem_with, device):
     assert accuracy(given, given.delivered(), labels) > accuracy(without, without.delivered(), labels)
 
 
+def test_a_view_that_misses_the_subject_is_left_out(problem_with):
+    labels = torch.arange(240) % 12
+    telling = features_of(labels, 1, seed=2)
+    blank = features_of(labels, 1, seed=3) - PROTOTYPES[labels]
+    auto = problem_with(features_of(labels, 1), [blank, telling]).new_method(Settings())
+    assert [torch.equal(view.rows, telling) for view in auto.job.target.closer] == [True]
+
+
 @pytest.mark.parametrize(
     ("backbone", "settings", "counts", "views"),
     [
@@ -114,6 +122,7 @@ def test_closer_views_teach_what_the_whole_images_hide(problem_with, device):
         (choice.SMALL_DINO, Settings(effort="quick"), (100, 100), 0),
         (choice.BASE_DINO, Settings(image_size=112), (100, 100), 0),
         (choice.BASE_DINO, Settings(augment=Augmentation(crop=False)), (100, 100), 0),
+        (choice.BASE_DINO, Settings(), (0, 100), 0),
         ("resnet18.a1_in1k", Settings(), (100, 100), 0),
     ],
 )

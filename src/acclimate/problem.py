@@ -1,6 +1,6 @@
 """An adaptation problem as bare arrays, and the training of a method on it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +20,7 @@ from acclimate.nets.backbone import Backbone
 from acclimate.nets.network import Network
 from acclimate.profile import Profile
 from acclimate.settings import Settings, changed
-from acclimate.training.loop import History, Loop, seed_with
+from acclimate.training.loop import History, Loop, Watcher, seed_with
 
 HELD_OUT_SHARE = 0.1
 HELD_OUT_MOST = 1000
@@ -28,8 +28,6 @@ SMALLEST_CLASS_TO_HOLD_OUT = 20
 # A target image that a person labelled is worth many source images, but they may not crowd the source out.
 REVIEWED_WORTH = 20
 REVIEWED_MOST = 0.4
-
-Watcher = Callable[[Method], dict[str, float]]
 
 
 def options_of(settings: Settings, source_free: bool = False) -> Options:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from acclimate.data import probe
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.centring import centre_for
+from acclimate.methods.clarity import centring_helps, prototypes_of, sample_of, view_helps
 from acclimate.methods.curriculum import IMAGES_PER_NEIGHBOUR, admit, admitted_share, vote
 from acclimate.methods.job import Job
 from acclimate.methods.plan import Losses, Phase, Stage
@@ -73,9 +73,15 @@ class Auto(Method):
             self._plan_students()
         self.students = nn.ModuleList(self.student_backbone.new_network(job.classes) for _ in self.student_steps)
         if self.adapts and job.start is None and job.backbone.blueprint.frozen:
-            centre = options.centring * centre_for(job.source, job.target, job.classes)
+            self._prepare_features()
+
+    def _prepare_features(self) -> None:
+        job = self.job
+        prototypes, whole = prototypes_of(job.source, job.classes), sample_of(job.target)
+        job.target.closer = [view for view in job.target.closer if view_helps(prototypes, whole, sample_of(view))]
+        if centring_helps(prototypes, whole):
             for module in (job.augment, *(each.encoder for each in (self.network, *self.students))):
-                module.centre = centre.clone()
+                module.centre = self.options.centring * whole.mean(0).to(job.hardware.device)
 
     def _plan_students(self) -> None:
         """A slower curriculum loses the rarer styles of a class, so work beyond a quick run's goes to students."""

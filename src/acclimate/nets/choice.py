@@ -44,7 +44,8 @@ def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings
 
 def closer_views(blueprint: Blueprint, settings: Settings, source_count: int, target_count: int) -> tuple[float, ...]:
     """The views of the target's photos that fit in what the whole images leave of the effort."""
-    if not (blueprint.frozen and settings.augment.crop and blueprint.image_size > pretrained.DINO_SMALL_IMAGE_SIZE):
+    photos = blueprint.frozen and blueprint.image_size > pretrained.DINO_SMALL_IMAGE_SIZE
+    if not (photos and settings.augment.crop and source_count and target_count):  # the source vouches for each view
         return ()
     spare = BASE_DINO_UP_TO[settings.effort] * SPEEDS.get(blueprint.backbone, 0) - source_count - target_count
-    return CLOSER_VIEWS[: max(0, spare // max(target_count, 1))]
+    return CLOSER_VIEWS[: max(0, spare // target_count)]

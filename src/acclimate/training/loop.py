@@ -27,6 +27,7 @@ CHECKPOINT_PATIENCE = 50  # times as long as the last took to write, so that a s
 MONITOR_POINTS = 40  # about this many in a stage
 
 History = list[dict[str, Any]]
+Watcher = Callable[[Method], dict[str, float]]
 
 
 def seed_with(*numbers: int) -> None:
@@ -42,7 +43,7 @@ class Loop:
     method: Method
     seed: int
     folder: Path | None = None  # for the checkpoint and the metrics; a checkpoint found there is continued
-    monitor: Callable[[Method], dict[str, float]] | None = None  # figures for the log, which nothing reads back
+    monitor: Watcher | None = None  # figures for the log, which nothing reads back
     history: History = field(default_factory=list)
 
     def train(self) -> History:

@@ -28,7 +28,9 @@ from acclimate.task import Task
 from acclimate.training.stepper import Stepper
 
 QUICK = Settings(effort="quick")
-DIGIT_BUDGETS = [{"options": {"warm_steps": 3 * n, "steps": 5 * n}} for n in (10, 15, 25, 40, 60, 80, 100, 140, 200, 400)]
+DIGIT_BUDGETS = [
+    {"options": {"warm_steps": 3 * n, "steps": 5 * n}} for n in (10, 15, 25, 40, 60, 80, 100, 140, 200, 400)
+]
 PHOTO_BUDGETS = [{"image_size": size} for size in (56, 70, 84, 98, 112, 140, 168)]
 WARM_STEPS, TIMED_STEPS = 20, 200
 SECONDS_BETWEEN_SCORES = 10

@@ -14,7 +14,7 @@ import numpy as np
 from conditions import CONDITIONS
 from scipy.optimize import least_squares
 
-from acclimate.assess.estimate import Fit, estimate_accuracy, least_known, point_and_margins
+from acclimate.assess.estimate import CROWDED, Fit, estimate_accuracy, lowest_unseen, point_and_margins
 from acclimate.assess.evidence import Evidence
 from acclimate.assess.verdict import verdict_on
 
@@ -24,6 +24,8 @@ NARROWEST = (0.3, 0.5)  # a handful of tasks cannot justify smaller margins, bel
 
 
 def fit(runs: list[dict]) -> Fit:
+    # The rest get their range by rule.
+    runs = [run for run in runs if run["evidence"].familiarity is not None and run["evidence"].crowding <= CROWDED]
     truth = np.array([run["accuracy"] for run in runs])
 
     def shapes(curve: np.ndarray) -> np.ndarray:
@@ -31,7 +33,7 @@ def fit(runs: list[dict]) -> Fit:
 
     curve = least_squares(lambda each: shapes(each)[0] - truth, [0.5, 1], bounds=CURVES, loss="soft_l1", f_scale=0.05).x
     point, below, above = shapes(curve)
-    short = (point - truth) * (truth < [least_known(run["evidence"]) for run in runs])
+    short = (point - truth) * (truth < [lowest_unseen(run["evidence"]) for run in runs])
     scales = np.quantile(short / below, COVERED_BELOW), np.quantile((truth - point) / above, COVERED_ABOVE)
     return Fit(*(round(float(number), 2) for number in (*curve, *np.maximum(scales, NARROWEST))))
 

@@ -50,6 +50,31 @@ def test_a_tenth_of_the_target_without_support_is_not_reliable(kind):
     assert estimate_accuracy(replace(GOOD, support=0.9), kind[0], FITS[kind]).low <= 0.8
 
 
+def test_a_target_that_all_went_to_one_class_is_not_called_reliable():
+    images, labels = shapes(180, shifted=True)
+    problem = small_problem(source=shapes(90), target=images[labels == "ring"])
+    method, _ = problem.train(Settings("source-only", options={"warm_steps": 1, "steps": 1, "batch": 8}))
+    method.network.head.bias.data[0] = 1000
+    evidence = assess(problem, method).evidence
+    assert evidence.crowding == pytest.approx(2 / 3)
+    assert estimate_accuracy(replace(GOOD, crowding=evidence.crowding), True, FITS[True, True]).low <= 1 / 3
+    assert verdict_on(estimate_accuracy(replace(GOOD, crowding=0.3), True, FITS[True, True])) == "reliable"
+
+
+def test_a_source_that_is_mostly_one_class_has_no_familiarity_and_a_wider_range(local_backbone):
+    images, labels = shapes(60)
+    model = acclimate.adapt(
+        (images, np.where(labels == "ring", "ring", "line")),
+        NOISE,
+        backbone=local_backbone,
+        effort="quick",
+        verbose=False,
+    )
+    assert model.summary["evidence"]["familiarity"] is None
+    usual, short = (estimate_accuracy(replace(GOOD, familiarity=each), True, FITS[True, True]) for each in (1, None))
+    assert short.low < usual.low and short.accuracy == usual.accuracy
+
+
 def test_a_small_target_widens_both_sides_of_the_range():
     many, few = (
         estimate_accuracy(replace(GOOD, decisiveness=0.7, count=n), True, FITS[True, True]) for n in (2000, 50)

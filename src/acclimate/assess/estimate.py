@@ -9,6 +9,7 @@ from acclimate.assess.evidence import Evidence
 HEADROOM = 0.3
 MOST_CLAIMED = 0.995
 WIDE_BELOW = 1.5
+CROWDED = 0.4
 UNKNOWN_SEEN = 0.5  # about this share of the images of unknown classes lack support; no other check sees more
 
 
@@ -29,7 +30,7 @@ class Fit:
     above: float
 
     def widened(self) -> "Fit":
-        """For runs unlike those of the fit: other methods, fine-tuning, and adapting a saved model."""
+        """For runs unlike those of the fit: other methods, fine-tuning, a saved model, or a signal short."""
         return replace(self, below=max(2 * self.below, WIDE_BELOW), above=2 * self.above)
 
 
@@ -47,7 +48,7 @@ def score(evidence: Evidence, frozen: bool) -> float:
     passed = evidence.class_agreement * evidence.support * evidence.decisiveness
     if frozen:  # on raw pixels these two mostly measure the shift, which training then overcomes
         probe = evidence.agreement if evidence.probe_agreement is None else evidence.probe_agreement
-        passed *= probe**0.5 * evidence.familiarity**2
+        passed *= probe**0.5 * (1.0 if evidence.familiarity is None else evidence.familiarity**2)
     return passed
 
 
@@ -63,14 +64,17 @@ def point_and_margins(evidence: Evidence, frozen: bool, slope: float, bend: floa
     return point, 0.04 + 0.25 * doubt + 2 * doubt**2 + noise, 0.02 + 0.6 * doubt + noise
 
 
-def least_known(evidence: Evidence) -> float:
-    """The share of the target that is of known classes, if every lack of support comes from an unknown one."""
-    return 1 - (1 - evidence.support) / UNKNOWN_SEEN
+def lowest_unseen(evidence: Evidence) -> float:
+    """The accuracy left by the worse of two faults that pass the checks: unknown classes, or one swallowing others."""
+    known = 1 - (1 - evidence.support) / UNKNOWN_SEEN
+    return min(known, 1 - evidence.crowding) if evidence.crowding > CROWDED else known
 
 
 def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit) -> Estimate:
+    if frozen and evidence.familiarity is None:
+        fit = fit.widened()
     point, below, above = point_and_margins(evidence, frozen, fit.slope, fit.bend)
-    low = min(point - fit.below * below, least_known(evidence))
+    low = min(point - fit.below * below, lowest_unseen(evidence))
     return Estimate(point, max(0.0, low), min(1.0, point + fit.above * above))
 
 

@@ -68,16 +68,17 @@ class Samples:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Shares of the target sample, each near 1 when all is well. None of them is what training optimises."""
+    """Shares of the target sample, all but the last near 1 when all is well. None is what training optimises."""
 
     agreement: float  # the unadapted network's vote among the image's neighbours gives the same label
     class_agreement: float  # the image is in a class whose members the unadapted network mostly puts there too
     support: float  # the unadapted network backs the label about as much as for the class's clearer images
     decisiveness: float  # the label is well ahead of the next
-    familiarity: float  # the image resembles the source's class about as much as the class's clearer images do
+    familiarity: float | None  # the image resembles the source's class about as much as its clearer images do
     probe_agreement: float | None  # a linear classifier of the source alone gives the same label
     held_out_accuracy: float | None  # on source images that were never trained on
     count: int
+    crowding: float = 0.0  # the most by which a class's share exceeds its share of the source
 
 
 def backing(view: View, unadapted: View) -> Tensor:
@@ -101,19 +102,23 @@ def gather_evidence(samples: Samples, view: View, unadapted: View, centre: Tenso
     support = neighbour_mean(backing(view, unadapted)[:, None], neighbours)[:, 0]
     likeness = (F.normalize(samples.target - centre) * F.normalize(prototypes)[labels]).sum(1)
     first, second = view.logits.topk(2).values.T
-    probe_agreement = None
+    probe_agreement, source_shares = None, torch.full((classes,), 1 / classes)
     if len(samples.source):
+        source_shares = samples.source_labels.bincount(minlength=classes) / len(samples.source)
         scores = probe.transferred_scores(samples.source, samples.source_labels, classes, samples.target)
         probe_agreement = _share(scores.argmax(1) == labels)
+    familiar = likeness > 0.4 * class_quantile(likeness, labels, 0.7).clamp_min(0)
     return Evidence(
         agreement=_share(votes == labels),
         class_agreement=_share(majorities == labels),
         support=_share(support > 0.6 * class_quantile(support, labels, 0.7).clamp_min(0)),
         decisiveness=_share(first - second > 2),
-        familiarity=_share(likeness > 0.4 * class_quantile(likeness, labels, 0.7).clamp_min(0)),
+        # A class that is half of the source lies about its centre, and so has no direction to resemble.
+        familiarity=_share(familiar) if source_shares.max() < 0.5 else None,
         probe_agreement=probe_agreement,
         held_out_accuracy=view.held_out_accuracy,
         count=len(labels),
+        crowding=float((labels.bincount(minlength=classes) / len(labels) - source_shares).max()),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from acclimate.assess.estimate import Estimate
+from acclimate.assess.estimate import CROWDED, Estimate
 from acclimate.assess.evidence import View
 
 Verdict = Literal["reliable", "uncertain", "unreliable"]
@@ -50,6 +50,8 @@ def next_steps(summary: dict[str, Any]) -> list[str]:
             "Fill in the label column of review.csv, even partly, and run adapt again with --labels. "
             "The chosen rows improve the classifier, and the random rows measure it."
         )
+    if summary["verdict"] != "reliable" and summary["evidence"].get("crowding", 0) > CROWDED:
+        steps.append("Check that one class really is most of the target. A large shift can make it look so.")
     if summary["verdict"] != "reliable" and summary["effort"] != "best":
         steps.append("Try a higher --effort.")
     if summary["counts"]["unfamiliar"] > 0.05 * summary["counts"]["target"]:

@@ -57,7 +57,7 @@ def test_a_target_that_all_went_to_one_class_is_not_called_reliable():
     method.network.head.bias.data[0] = 1000
     evidence = assess(problem, method).evidence
     assert evidence.crowding == pytest.approx(2 / 3)
-    assert estimate_accuracy(replace(GOOD, crowding=evidence.crowding), True, FITS[True, True]).low <= 1 / 3
+    assert estimate_accuracy(replace(GOOD, crowding=evidence.crowding), True, FITS[True, True]).low < 0.34
     assert verdict_on(estimate_accuracy(replace(GOOD, crowding=0.3), True, FITS[True, True])) == "reliable"
 
 

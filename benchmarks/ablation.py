@@ -110,7 +110,7 @@ class Specialist(Auto):
 
     def losses(self, batch: Batch) -> Losses:
         output, terms = watched(self.network, partial(super().losses, batch))
-        shared, own = output.halves()[1].logits, self.specialist(batch.target.augmented).logits
+        shared, own = output.halves()[1].logits, self.specialist(batch.both.chunk(2)[1]).logits
         return {
             **terms,
             "specialist": self.cross_entropy(own, self.pseudo_labels[batch.target.index]),

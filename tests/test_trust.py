@@ -15,7 +15,7 @@ from acclimate.assess.evidence import Evidence
 from acclimate.assess.verdict import verdict_on
 from acclimate.settings import Settings
 
-GOOD = Evidence(1, 1, 1, 1, 1, 1, 1, count=1000)
+GOOD = Evidence(1, 1, 1, 1, 1, 1, 1, count=1000, crowding=0)
 NOISE = np.random.default_rng(0).integers(256, size=(30, 32, 32, 3), dtype=np.uint8)
 
 

@@ -45,9 +45,7 @@ def assess(problem: Problem, method: Method) -> Assessment:
     evidence = gather_evidence(samples, view, unadapted, centre, prototypes)
     frozen = problem.backbone.blueprint.frozen
     as_fitted = (method.guarded or not adapted) and known is None and frozen == problem.backbone.blueprint.pretrained
-    estimate = estimate_accuracy(
-        evidence, frozen, FITS[frozen, adapted] if as_fitted else FITS[frozen, adapted].widened()
-    )
+    estimate = estimate_accuracy(evidence, frozen, FITS[frozen, adapted], as_fitted)
     if adapted and not method.has_unadapted:
         estimate = unwitnessed(estimate, evidence)
     backed = backing(view, unadapted)

@@ -70,8 +70,8 @@ def lowest_unseen(evidence: Evidence) -> float:
     return min(known, 1 - evidence.crowding) if evidence.crowding > CROWDED else known
 
 
-def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit) -> Estimate:
-    if frozen and evidence.familiarity is None:
+def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit, as_fitted: bool = True) -> Estimate:
+    if not as_fitted or (frozen and evidence.familiarity is None):
         fit = fit.widened()
     point, below, above = point_and_margins(evidence, frozen, fit.slope, fit.bend)
     low = min(point - fit.below * below, lowest_unseen(evidence))

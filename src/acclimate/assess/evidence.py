@@ -78,7 +78,7 @@ class Evidence:
     probe_agreement: float | None  # a linear classifier of the source alone gives the same label
     held_out_accuracy: float | None  # on source images that were never trained on
     count: int
-    crowding: float = 0.0  # the most by which a class's share exceeds its share of the source
+    crowding: float  # the most by which a class's share exceeds its share of the source
 
 
 def backing(view: View, unadapted: View) -> Tensor:

@@ -1,5 +1,6 @@
 """What training sees of the two domains: rows to draw batches from, with no names and no target labels."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,12 +35,20 @@ class Unlabelled:
         if _fits(rows.nbytes, device):
             self.rows = self.rows.to(device)
         self.closer = [Unlabelled(each, device) for each in closer]
-        self.resident = all(each.rows.device.type == device.type for each in (self, *self.closer))
         self._cumulative = torch.empty(len(rows), dtype=torch.int64, device=device)
         self.weigh(torch.ones(len(rows)))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def resident(self) -> bool:
+        return all(each.rows.device.type == self.device.type for each in (self, *self.closer))
+
+    def with_views(self, closer: Sequence["Unlabelled"]) -> "Unlabelled":
+        narrowed = copy.copy(self)
+        narrowed.closer = list(closer)
+        return narrowed
 
     def weigh(self, weights: Tensor) -> None:
         """From now on, draw each row in proportion to its weight."""

@@ -1,6 +1,6 @@
 """The default: self-training on confident pseudo-labels, as in TripNet, with a curriculum and strong augmentation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -78,7 +78,8 @@ class Auto(Method):
     def _prepare_features(self) -> None:
         job = self.job
         prototypes, whole = prototypes_of(job.source, job.classes), sample_of(job.target)
-        job.target.closer = [view for view in job.target.closer if view_helps(prototypes, whole, sample_of(view))]
+        helpful = [view for view in job.target.closer if view_helps(prototypes, whole, sample_of(view))]
+        self.job = replace(job, target=job.target.with_views(helpful))
         if centring_helps(prototypes, whole):
             for module in (job.augment, *(each.encoder for each in (self.network, *self.students))):
                 module.centre = self.options.centring * whole.mean(0).to(job.hardware.device)

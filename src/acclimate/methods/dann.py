@@ -1,5 +1,6 @@
 """DANN: Ganin et al., "Domain-Adversarial Training of Neural Networks", 2016."""
 
+import torch
 from torch import Tensor
 
 from acclimate.losses import discrimination, reversal_ramp, reverse_gradient
@@ -27,6 +28,5 @@ class Dann(AligningMethod):
         return output.features
 
     def adaptation(self, source: Output, target: Output, progress: Tensor) -> Tensor:
-        strength = reversal_ramp(progress)
-        logits = (self.discriminator(reverse_gradient(self.evidence(each), strength)) for each in (source, target))
-        return discrimination(*logits) / 2
+        evidence = reverse_gradient(torch.cat([self.evidence(source), self.evidence(target)]), reversal_ramp(progress))
+        return discrimination(*self.discriminator(evidence).chunk(2)) / 2

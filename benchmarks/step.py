@@ -43,7 +43,8 @@ def main() -> None:
     method, peak = problem.new_method(Settings()).to(HARDWARE.device).train(), matrix_rate()
     print(f"{HARDWARE.device}, {HARDWARE.precision}: matrix products at {peak / 1e9:,.0f} GFLOP/s\n")
     print("| stage | ms | GFLOP/s | share of that rate | ms without the graph |\n|---|---|---|---|---|")
-    for stage in method.stages()[1:]:
+    all_work = all_seconds = 0.0
+    for stage in method.stages():
         with HARDWARE.repeatable():
             stepper, eager = Stepper(method, stage), Stepper(method, stage)
             eager.capturable = False
@@ -55,6 +56,9 @@ def main() -> None:
             )
         rate = counter.get_total_flops() / seconds
         print(f"| {stage.name} | {1000 * seconds:.1f} | {rate / 1e9:,.0f} | {rate / peak:.0%} | {plain} |")
+        all_work, all_seconds = all_work + stage.steps * seconds * rate, all_seconds + stage.steps * seconds
+    rate = all_work / all_seconds
+    print(f"| all steps of a default run | | {rate / 1e9:,.0f} | {rate / peak:.0%} | |")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from accuracy import TASKS
 from peers import BATCH, Classifier, timm_features, train_skada
@@ -28,11 +29,12 @@ from acclimate.task import Task
 from acclimate.training.stepper import Stepper
 
 QUICK = Settings(effort="quick")
+PLAIN_DANN = Settings("dann", augment=Augmentation.only(), options={"optimiser": "adam"})
 DIGIT_BUDGETS = [
     {"options": {"warm_steps": 3 * n, "steps": 5 * n}} for n in (10, 15, 25, 40, 60, 80, 100, 140, 200, 400)
 ]
 PHOTO_BUDGETS = [{"image_size": size} for size in (56, 70, 84, 98, 112, 140, 168)]
-WARM_STEPS, TIMED_STEPS = 20, 200
+WARM_STEPS, TIMED_STEPS, TURNS = 20, 100, 7
 SECONDS_BETWEEN_SCORES = 10
 
 
@@ -44,8 +46,8 @@ def compact_classifier(task: Task) -> Classifier:
     return Classifier(CompactEncoder(), task.backbone.new_network(2).width, len(task.classes))
 
 
-def print_throughput(source: ImageSet, target: ImageSet) -> None:
-    task, ticks = Task.prepare(source, target, QUICK), []
+def skada_rate(task: Task) -> float:
+    ticks = []
 
     def go_on() -> bool:
         ticks.append(time.monotonic())
@@ -54,19 +56,29 @@ def print_throughput(source: ImageSet, target: ImageSet) -> None:
     train_skada(
         compact_classifier(task), pixels(task.problem.source), task.source_labels, pixels(task.target.pixels), go_on
     )
-    theirs = 2 * BATCH * TIMED_STEPS / (ticks[-1] - ticks[WARM_STEPS])
+    return 2 * BATCH * TIMED_STEPS / (ticks[-1] - ticks[WARM_STEPS])
+
+
+def acclimate_rate(task: Task) -> float:
+    method = task.problem.new_method(PLAIN_DANN).train()
+    stepper = Stepper(method, method.stages()[-1])
+    stepper.run(0, WARM_STEPS)
+    started = time.monotonic()
+    stepper.run(WARM_STEPS, TIMED_STEPS)
+    return 2 * BATCH * TIMED_STEPS / (time.monotonic() - started)
+
+
+def print_throughput(source: ImageSet, target: ImageSet) -> None:
+    """The three take turns, as a shared machine's speed drifts."""
+    native, plain = (Task.prepare(source, target, Settings(precision=each)) for each in ("auto", "float32"))
+    names = "skada, float32", f"Acclimate, {native.hardware.precision}", "Acclimate, float32"
+    turns = np.array([[skada_rate(plain), acclimate_rate(native), acclimate_rate(plain)] for _ in range(TURNS)])
     print(
-        f"| DANN, compact, {BATCH} + {BATCH} | images/s | ratio |\n|---|---|---|\n| skada, float32 | {theirs:.0f} | |"
+        f"| DANN, compact, {BATCH} + {BATCH} | median images/s | median ratio | lowest | highest |\n" + "|---" * 5 + "|"
     )
-    for precision in ("auto", "float32"):
-        settings = Settings("dann", precision=precision, augment=Augmentation.only(), options={"optimiser": "adam"})
-        method = Task.prepare(source, target, settings).problem.new_method(settings).train()
-        stepper = Stepper(method, method.stages()[-1])
-        stepper.run(0, WARM_STEPS)
-        started = time.monotonic()
-        stepper.run(WARM_STEPS, TIMED_STEPS)
-        ours = 2 * BATCH * TIMED_STEPS / (time.monotonic() - started)
-        print(f"| Acclimate, {method.job.hardware.precision} | {ours:.0f} | {ours / theirs:.1f} |", flush=True)
+    for name, rates, ratios in zip(names, turns.T, turns.T / turns[:, 0], strict=True):
+        spread = " | ".join(f"{each:.2f}" for each in np.quantile(ratios, [0.5, 0, 1]))
+        print(f"| {name} | {np.median(rates):.0f} | {spread} |", flush=True)
 
 
 def skada_best(source: ImageSet, target: ImageSet, scored: ImageSet, limit: float) -> tuple[float, float]:

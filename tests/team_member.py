@@ -18,7 +18,8 @@ from acclimate.team import present_team
 
 source, target, backbone, folder = sys.argv[1:]
 brief = {"warm_steps": 2, "steps": 3, "batch": 8}
-runs = {name: (name, brief) for name in registered()} | {"students": ("auto", brief | {"student_steps": 2})}
+runs = {name: (name, brief) for name in registered()}
+runs["students"] = "auto", brief | {"student_steps": 2, "teachers": 2}
 seen = {"weights": {}}
 for name, (method, options) in runs.items():
     model = acclimate.adapt(source, f"{target}/ring", method=method, backbone="compact", device="cpu", options=options)

@@ -1,6 +1,7 @@
 """A sweep over every registered method, and what is particular to `auto`."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -126,11 +127,25 @@ def test_without_a_shift_auto_delivers_the_source_only_model():
     assert not auto.summary["adapted"] and "nothing to adapt" in auto.summary["remark"]
 
 
-def test_more_effort_goes_to_students_and_leaves_the_curriculum_as_it_is():
+def test_more_effort_goes_to_teachers_and_students_and_leaves_the_curriculum_as_it_is():
     plans = [small_problem().new_method(Settings(effort=each)).stages() for each in ("quick", "normal", "best")]
     quick, normal, best = ([stage.steps for stage in plan] for plan in plans)
-    assert (len(quick), len(normal), len(best)) == (2, 3, 4)
-    assert quick == normal[:2] and normal == best[:3]
+    assert (len(quick), len(normal), len(best)) == (2, 3, 12)
+    assert quick == normal[:2] and best[:-1] == 4 * quick + normal
+
+
+def test_teachers_learn_apart_and_outvote_one_that_has_lost_a_class():
+    problem, settings = small_problem(), settings_for("auto", student_steps=1, teachers=3)
+    fresh, (method, history) = problem.new_method(settings), problem.train(settings)
+    alone, _ = problem.train(settings_for("auto", student_steps=1))
+    teachers = [*method.other_teachers, method.network]
+    assert len({row["stage"] for row in history}) == 7
+    assert same_weights(teachers[0], alone.network)
+    assert not any(same_weights(*pair) for pair in combinations([*teachers, *fresh.other_teachers], 2))
+    with torch.no_grad():
+        teachers[0].head.bias[1] = teachers[1].head.bias[1] = teachers[2].head.bias[2] = 1000
+    method.stages()[-1].before_round(0)
+    assert (method.pseudo_labels == 1).all()
 
 
 def test_a_student_follows_its_teacher_and_then_itself():

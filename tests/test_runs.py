@@ -110,7 +110,11 @@ def short_rounds(monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_PATIENCE", 0)
 
 
-MORE_TO_RESUME = {"dirt-t": {"refine_steps": 4}, "auto": {"student_steps": 10}, "tripnet": {"labelling": "rounds"}}
+MORE_TO_RESUME = {
+    "dirt-t": {"refine_steps": 4},
+    "auto": {"student_steps": 10, "teachers": 2},
+    "tripnet": {"labelling": "rounds"},
+}
 
 
 @pytest.mark.parametrize("name", registered())

@@ -59,6 +59,16 @@ def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(problem_with):
     assert accuracy(auto, auto.delivered(), labels) > 0.9
 
 
+def test_only_the_best_effort_delivers_a_head_that_five_teachers_taught(problem_with):
+    labels = torch.arange(240) % 12
+    problem = problem_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    assert not problem.new_method(Settings(effort="normal")).students
+    auto, _ = problem.train(Settings(effort="best", options={"warm_steps": 50}))
+    teachers, student = [auto.network, *auto.other_teachers], auto.delivered()
+    assert len(teachers) == 5 and student not in teachers
+    assert all(accuracy(auto, each, labels) > 0.9 for each in (*teachers, student))
+
+
 def test_auto_keeps_a_target_of_one_class(problem_with):
     labels = torch.full((120,), 5)
     auto, _ = problem_with(features_of(labels)).train(Settings(effort="quick"))

@@ -22,9 +22,7 @@ SHIFT_SAMPLE = 1024
 STUDENT_TARGET_MULTIPLE = 3
 TAUGHT_SHARE = 0.5
 STUDENT_COST = 4.4  # of a step, relative to one of the compact network
-# Work is counted in quick runs, of which a teacher takes one.
-WORK_FOR_EACH_TEACHER = 6
-FIRST_STUDENT_WORK = 4  # any more goes to a second student
+FIRST_STUDENT_WORK = 4  # in quick runs, of which a teacher takes one; any more goes to a second student
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Auto(SelfTraining):
             self._plan_students()
         self.students = nn.ModuleList(self.student_backbone.new_network(job.classes) for _ in self.student_steps)
         # Now and then a run loses most of one class to another, for good. Teachers that start apart outvote it.
-        teachers = (options.teachers or self._teachers_bought()) if self.student_steps else 1
+        teachers = (options.teachers or job.budget.teachers) if self.student_steps else 1
         self.other_teachers = nn.ModuleList(job.new_network() for _ in range(teachers - 1))
         if self.adapts and job.start is None and job.backbone.blueprint.frozen:
             self._prepare_features()
@@ -81,20 +79,25 @@ class Auto(SelfTraining):
             for module in (job.augment, *(each.encoder for each in networks)):
                 module.centre = self.options.centring * whole.mean(0).to(job.hardware.device)
 
-    def _teachers_bought(self) -> int:
-        return max(1, self.job.budget.work // WORK_FOR_EACH_TEACHER)
-
     def _plan_students(self) -> None:
         """A slower curriculum loses the rarer styles of a class, so work beyond a quick run's goes to students."""
         options, budget = self.options, self.job.budget
         if options.steps is None and self.student_backbone is not self.job.backbone:
-            self.steps = budget.steps
-            self.warm_steps = budget.warm_steps if options.warm_steps is None else options.warm_steps
-            spare = budget.work - self._teachers_bought()
+            self._shorten_teachers(1.0)
+            spare = budget.work - budget.teachers
             first = min(spare, FIRST_STUDENT_WORK)
             self.student_steps = [round(each * self.steps / STUDENT_COST) for each in (first, spare - first) if each]
+        elif options.steps is None and self.job.backbone.blueprint.frozen and budget.teachers > 1:
+            self._shorten_teachers(budget.teachers**-0.5)  # heads gain more from a vote than from further steps
+            self.student_steps = [self.steps]
         if options.student_steps is not None:
             self.student_steps = [options.student_steps] if options.student_steps else []
+
+    def _shorten_teachers(self, share: float) -> None:
+        """Give each this share of the budget's steps, however much work the effort buys."""
+        self.steps = round(share * self.job.budget.steps)
+        if self.options.warm_steps is None:
+            self.warm_steps = round(share * self.job.budget.warm_steps)
 
     def stages(self) -> list[Stage]:
         stages = super().stages()

@@ -13,6 +13,8 @@ from acclimate.nets.network import Network, infer
 from acclimate.settings import WORK
 from acclimate.team import Team, present_team
 
+WORK_FOR_EACH_TEACHER = 6
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -24,18 +26,20 @@ class Budget:
     rate: float
     muon_rate: float = 0.0
     work: int = 1  # the effort buys this many times those steps
+    teachers: int = 1  # networks that it can train apart, to vote
 
 
 def budget_for(blueprint: Blueprint, effort: str, images: int, classes: int) -> Budget:
     work = WORK[effort]
+    teachers = max(1, work // WORK_FOR_EACH_TEACHER)
     if blueprint.frozen:
         # A head converges in moments, so effort buys a larger backbone rather than many more steps.
         scale = work**0.5 * min(max(1, (images / 4000) ** 0.5, classes / 100), 10)
-        return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3)
+        return Budget(_rounded(200 * scale, 25), _rounded(400 * scale, 25), 25, 1e-3, teachers=teachers)
     if blueprint.pretrained:
-        return Budget(100, 200, 50, 5e-5, work=work)
+        return Budget(100, 200, 50, 5e-5, work=work, teachers=teachers)
     scale = min(max(0.15, (images / 10_000) ** 0.5), 1)
-    return Budget(_rounded(1200 * scale, 100), _rounded(2000 * scale, 100), 100, 3e-3, 0.02, work)
+    return Budget(_rounded(1200 * scale, 100), _rounded(2000 * scale, 100), 100, 3e-3, 0.02, work, teachers)
 
 
 def _rounded(steps: float, unit: int) -> int:

@@ -14,6 +14,7 @@ from acclimate.data.layouts import open_images
 from acclimate.nets import features
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
+KEY = cache.digest("key")
 
 
 def decoded(folder):
@@ -56,7 +57,7 @@ def test_an_interrupted_fill_leaves_nothing():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        cache.fetch("pixels", "key", fail)
+        cache.fetch("pixels", KEY, fail)
     assert cache.entries() == []
 
 
@@ -69,7 +70,7 @@ def test_two_runs_at_once_fill_an_entry_once():
         filler(10)(folder)
 
     with ThreadPoolExecutor(2) as pool:
-        folders = list(pool.map(lambda _: cache.fetch("pixels", "key", slow), range(2)))
+        folders = list(pool.map(lambda _: cache.fetch("pixels", KEY, slow), range(2)))
     assert len(calls) == 1
     assert [(folder / "content").stat().st_size for folder in folders] == [10, 10]
 
@@ -77,13 +78,13 @@ def test_two_runs_at_once_fill_an_entry_once():
 def test_the_least_recently_used_entry_goes_first(monkeypatch):
     monkeypatch.setenv("ACCLIMATE_CACHE_GB", "0.0000025")
     for key in "abac":
-        cache.fetch("pixels", key, filler(1000))
+        cache.fetch("pixels", cache.digest(key), filler(1000))
         time.sleep(0.02)
-    assert [entry.path.name for entry in cache.entries()] == ["a", "c"]
+    assert [entry.path.name for entry in cache.entries()] == [cache.digest("a"), cache.digest("c")]
 
 
 def test_the_command_shows_and_clears_only_the_cache(cli, empty_cache):
-    cache.fetch("features", "key", filler(2_000_000))
+    cache.fetch("features", KEY, filler(2_000_000))
     (empty_cache / "mine.txt").write_text("keep")
     assert "2.0" in cli("cache").out
     assert cli("cache", "--clear").code == 0

@@ -78,7 +78,7 @@ def test_whole_number_labels_stay_numbers(tmp_path):
     assert model.classes == [1, 2, 10] and model.predict(IMAGES).dtype.kind == "i"
 
 
-@pytest.mark.parametrize("name", ["model-v1", "model-v1-photos", "model-v2-photos"])
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURE.parent.glob("model-*")))
 def test_a_model_of_an_earlier_format_still_opens(name, tmp_path):
     acclimate.load(FIXTURE.with_name(name)).save(tmp_path)  # and survives being saved in today's format
     model = acclimate.load(tmp_path, precision="float32")

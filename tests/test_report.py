@@ -45,7 +45,8 @@ def test_evaluate_adds_one_confusion_matrix(run, data, cli):
     for labelled in (data.source, data.target):
         cli("evaluate", run, labelled)
     page = (run / "report.html").read_text()
-    assert page.count("Confusion matrix") == 1 and f"images from {data.target}" in page
+    assert page.count("Confusion matrix") == 1 and f"images from {data.target.name}" in page
+    assert str(data.target.parent) not in page
 
 
 def test_a_thousand_classes_stay_usable(tmp_path, local_backbone, cli):

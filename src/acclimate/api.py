@@ -71,19 +71,23 @@ def adapt(
         task = Task.prepare(opened, open_images(target, "target"), chosen, encoder)
         reviewed = match_answers(answers, Path(labels), task.target, task.classes) if labels else Reviewed({}, {})
         watcher = Monitor(monitored, task) if monitored else None
-        finished = run and run.finished
+        measuring = cache.digest(sorted(reviewed.random.items())) if reviewed.random else None
         team.wait_for_all()
         if written:
-            written.begin(chosen, cache.digest(task.digest, reviewed.chosen))
+            written.begin(chosen, cache.digest(task.digest, reviewed.chosen), measuring)
         team.wait_for_all()
-        if run and finished:
+        if run and run.finished:
+            run.summary()  # a damaged one is refused here, as the result would be incomplete
             return load(run.path, chosen.device, chosen.precision, encoder)
-        outcome = solve(task, chosen, reviewed, watcher, run.path if run else None)
-        if written:
-            write_outputs(outcome, written.path)
-        outcome.model.summary["seconds"] = round(time.monotonic() - started, 2)
-        if written:
-            written.finish(outcome.model.summary)
+        outcome = solve(task, chosen, reviewed, watcher, run.work if run else None)
+
+        def results(folder: Path | None) -> dict[str, Any]:
+            if folder:
+                write_outputs(outcome, folder)
+            outcome.model.summary["seconds"] = round(time.monotonic() - started, 2)
+            return outcome.model.summary
+
+        written.finish(results, measuring) if written else results(None)
     return outcome.model
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +20,11 @@ from acclimate.files import PARTIAL
 
 KINDS = ("pixels", "features", "archives")
 DEFAULT_GIGABYTES = 20
-# Written last, and holds the entry's size: an entry without it, or of another size, is not whole.
+# Written last, and holds the entry's size and checksum: an entry that does not match it is rebuilt.
 SEAL = ".sealed"
+# The cache's folder may hold the user's files too. Only a sealed entry or a draft, named by a digest, is ours.
+KEY = re.compile(r"[0-9a-f]{32}")
+DRAFT = re.compile(rf"{KEY.pattern}\w{{8}}{re.escape(PARTIAL)}")
 IN_USE_SECONDS = 24 * 3600
 
 
@@ -31,7 +36,7 @@ class Entry:
 
 
 def folder() -> Path:
-    return Path(os.environ.get("ACCLIMATE_CACHE") or user_cache_path("acclimate"))
+    return Path(os.environ.get("ACCLIMATE_CACHE") or user_cache_path("acclimate")).expanduser()
 
 
 def limit() -> int:
@@ -47,7 +52,7 @@ def digest(*parts: object) -> str:
 
 
 def fetch(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
-    """Return the folder for `key`, calling `fill` on an empty one first unless it is already whole."""
+    """Return the folder for `key`, a `digest`, calling `fill` on an empty one first unless it is already whole."""
     path = folder() / kind / key
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,10 +78,9 @@ def entries() -> list[Entry]:
     found = []
     for kind in KINDS:
         for path in (folder() / kind).glob("*/"):
-            with suppress(OSError, ValueError):  # another run may be removing it
-                seal = path / SEAL
-                size = int(seal.read_text()) if seal.exists() else _size(path)
-                found.append(Entry(path, size, path.stat().st_mtime))
+            with suppress(OSError):  # another run may be removing it
+                if DRAFT.fullmatch(path.name) or (KEY.fullmatch(path.name) and (path / SEAL).is_file()):
+                    found.append(Entry(path, _size(path), path.stat().st_mtime))
     return sorted(found, key=lambda entry: entry.last_used)
 
 
@@ -85,13 +89,27 @@ def clear() -> None:
         shutil.rmtree(entry.path, ignore_errors=True)
 
 
+def _files(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.is_file() and file != path / SEAL)
+
+
 def _size(path: Path) -> int:
-    return sum(file.lstat().st_size for file in path.rglob("*") if file.is_file() and file != path / SEAL)
+    with suppress(OSError, ValueError, IndexError):
+        return int((path / SEAL).read_bytes().split()[0])
+    return sum(file.stat().st_size for file in _files(path))
+
+
+def _seal_of(path: Path) -> bytes:
+    size = checksum = 0
+    for name in _files(path):
+        with name.open("rb") as file:
+            while block := file.read(2**20):
+                size, checksum = size + len(block), zlib.crc32(block, checksum)
+    return f"{size} {checksum}".encode()
 
 
 def _is_whole(path: Path) -> bool:
-    seal = path / SEAL
-    return seal.is_file() and seal.read_bytes() == str(_size(path)).encode()
+    return (path / SEAL).is_file() and (path / SEAL).read_bytes() == _seal_of(path)
 
 
 def _build(path: Path, fill: Callable[[Path], None]) -> None:
@@ -101,7 +119,7 @@ def _build(path: Path, fill: Callable[[Path], None]) -> None:
         content = Path(draft, "entry")
         content.mkdir()
         fill(content)
-        (content / SEAL).write_text(str(_size(content)))
+        (content / SEAL).write_bytes(_seal_of(content))
         content.rename(path)
 
 

@@ -14,6 +14,7 @@ from acclimate.data.domains import as_input
 from acclimate.errors import AcclimateError
 from acclimate.files import write_bytes
 from acclimate.model import Model
+from acclimate.receipts import own_output
 
 
 class _FromPixels(nn.Module):
@@ -26,8 +27,15 @@ class _FromPixels(nn.Module):
 
 
 def export_onnx(model: Model, path: Path) -> None:
+    if path.suffix.lower() != ".onnx":
+        raise AcclimateError(f"Acclimate exports ONNX only, so {path} would be misnamed. Use {path.stem}.onnx.")
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise AcclimateError("Exporting needs the onnx extra: pip install onnx onnxscript")
+    with own_output(path, lambda earlier: b"backbone_licence" in earlier.read_bytes()):
+        write_bytes(path, _serialised(model))
+
+
+def _serialised(model: Model) -> bytes:
     size = model.blueprint.image_size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -54,4 +62,4 @@ def export_onnx(model: Model, path: Path) -> None:
     }
     for key, value in metadata.items():
         proto.metadata_props.add(key=key, value=value)
-    write_bytes(path, proto.SerializeToString())
+    return proto.SerializeToString()

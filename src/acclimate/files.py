@@ -1,13 +1,16 @@
-"""Writes that leave either the old file or the new one, whatever interrupts them."""
+"""Reads that fail with a clear message, and writes that leave the old file or the new one if interrupted."""
 
+import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
+from acclimate import progress
 from acclimate.errors import AcclimateError
 
 PARTIAL = ".partial"
@@ -51,3 +54,28 @@ def read_text(path: Path) -> str:
         raise AcclimateError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
     except OSError as error:
         raise AcclimateError(f"Could not read {path}: {error.strerror}.") from error
+
+
+def read_json(path: Path, *keys: str) -> dict[str, Any]:
+    """A JSON object that Acclimate wrote, which must have these keys."""
+    try:
+        value = dict(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise AcclimateError(f"Could not read {path}: {error.strerror}.") from error
+    except (ValueError, TypeError):
+        raise AcclimateError(f"{path} is damaged: it is not a JSON object.") from None
+    if missing := [key for key in keys if key not in value]:
+        raise AcclimateError(f"{path} is damaged: it has no {missing[0]}.")
+    return value
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def set_aside(path: Path) -> None:
+    """Rename review.csv to review-1.csv, or to the next name that is free."""
+    spare = next(name for number in count(1) if not (name := path.with_stem(f"{path.stem}-{number}")).exists())
+    path.rename(spare)
+    progress.warn(f"The earlier {path.name} is kept as {spare}.")

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,13 +22,14 @@ from acclimate.data.layouts import open_images
 from acclimate.data.store import report_unreadable
 from acclimate.data.stream import decoded_chunks
 from acclimate.errors import AcclimateError
-from acclimate.files import read_text, write_json
+from acclimate.files import read_json, read_text, write_json
 from acclimate.hardware import Hardware, choose_hardware
 from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
 from acclimate.nets.features import FastPrefix
 from acclimate.nets.network import Network, evaluating
 from acclimate.profile import DriftWatch, Profile
+from acclimate.runs import CONFIG as RUN_CONFIG
 from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
 from acclimate.team import ALONE, Team
 from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
@@ -140,9 +142,11 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that `load` opens on any machine, with no data and no network."""
-        folder = Path(path)
+        folder = Path(path).expanduser()
         if not overwrite and any((folder / name).exists() for name in (CONFIG, WEIGHTS, MODEL_FOLDER)):
             raise AcclimateError(f"{folder} already holds a model. Choose another path, or pass overwrite=True.")
+        if any((folder / name).exists() for name in (CONFIG, WEIGHTS)) and not _is_saved_model(folder):
+            raise AcclimateError(f"{folder} holds a model that is not Acclimate's. Choose another path.")
         # A local backbone's place on this machine is nobody else's business.
         blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name)
         save_tensors(folder / WEIGHTS, prefixed({"module": self.module.state_dict(), "profile": vars(self.profile)}))
@@ -152,7 +156,7 @@ class Model:
         """Write an ONNX file. See docs/deploying.md."""
         from acclimate.export import export_onnx
 
-        export_onnx(self, Path(path))
+        export_onnx(self, Path(path).expanduser())
 
 
 def load(
@@ -174,13 +178,25 @@ def load(
     except (RuntimeError, TypeError) as error:
         raise AcclimateError(f"The weights in {folder} do not fit its {CONFIG}.") from error
     if (folder.parent / SUMMARY).is_file() and folder.name == MODEL_FOLDER:
-        model.summary = Run(folder.parent).summary()
+        try:
+            model.summary = Run(folder.parent).summary()
+        except AcclimateError as error:
+            progress.warn(f"{error} The model is whole, but has no summary.")
     return model
+
+
+def _is_saved_model(folder: Path) -> bool:
+    with suppress(AcclimateError):
+        return bool(read_json(folder / CONFIG, "format_version", "classes", "backbone"))
+    with suppress(AcclimateError):  # a save that was interrupted, or a damaged config
+        return "module/temperature" in load_tensors(folder / WEIGHTS)[0]
+    return False
 
 
 def holds_model(path: Path) -> bool:
     """Whether this is a run, finished or not, or a saved model, rather than a set of images."""
-    return (path / INPUTS).is_file() or any((folder / WEIGHTS).is_file() for folder in (path, path / MODEL_FOLDER))
+    is_run = (path / INPUTS).is_file() and (path / RUN_CONFIG).is_file()
+    return is_run or any((folder / WEIGHTS).is_file() for folder in (path, path / MODEL_FOLDER))
 
 
 def _model_folder(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """The table of predictions: a row for each image, in the order that the images were given."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from acclimate.model import Model, Scores
 from acclimate.team import Team
 
 COLUMNS = ("path", "label", "confidence", "unfamiliar")
+ROW_ENDING = re.compile(rb"(,\d\.\d{4},[01]|,,,)$")
 
 Row = tuple[str, ...]
 
@@ -45,6 +47,12 @@ class Predictions:
         ):
             found = (as_text_cell(classes[number]), f"{confidence:.4f}", str(int(unfamiliar)))
             yield (as_text_cell(name), *(found if number >= 0 else ("", "", "")))
+
+
+def looks_like_predictions(path: Path) -> bool:
+    """Whether every row has the form that `rows` gives it. A spreadsheet's copy or an added column does not."""
+    header, _, body = path.read_bytes().partition(b"\n")
+    return header == ",".join(COLUMNS).encode() and all(map(ROW_ENDING.search, body.splitlines()))
 
 
 def streamed_rows(model: Model, images: ImageSet, team: Team) -> Iterator[Row]:

@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
@@ -101,16 +101,4 @@ def _class_of(label: str, classes: Sequence[Label], place: str) -> int:
 
 
 def save_review(path: Path, rows: Iterable[Row]) -> None:
-    """An earlier file that someone has worked on is kept beside the new one."""
-    if path.exists() and _worked_on(path):
-        spare = next(name for number in count(1) if not (name := path.with_stem(f"{path.stem}-{number}")).exists())
-        path.rename(spare)
-        progress.warn(f"The earlier {path.name} is kept as {spare}.")
     save_table(path, COLUMNS, rows, "utf-8-sig")  # without the mark, Excel garbles accents
-
-
-def _worked_on(path: Path) -> bool:
-    try:
-        return bool(read_answers(path))
-    except AcclimateError:
-        return True

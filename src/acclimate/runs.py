@@ -1,11 +1,10 @@
 """The run folder: who may write to it, what it was made from, and whether it has finished."""
 
-import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from acclimate import cache
 from acclimate.errors import AcclimateError, some_of
-from acclimate.files import PARTIAL, read_text, write_json, write_text
+from acclimate.files import PARTIAL, file_digest, read_json, set_aside, write_json, write_text
 from acclimate.settings import Settings, changed, read_toml
 
 CONFIG = "config.toml"
@@ -28,9 +27,12 @@ COMPANIONS = "companions"
 REPORT = "report.html"
 REVIEW = "review.csv"
 SNAPSHOT = "snapshot.safetensors"
-# All that replacing a run may delete, in an order that never leaves an old part looking current.
-# review.csv is not among them, because someone may have worked on it.
+MODEL_FILES = ("config.json", "model.safetensors")
 OWN_FILES = (SUMMARY, CHECKPOINT, MODEL_FOLDER, COMPANIONS, PREDICTIONS, REPORT, SNAPSHOT, METRICS, INPUTS, CONFIG)
+EDITABLE = (PREDICTIONS, REVIEW, CONFIG)  # replaced only if they still have the digests that inputs.json lists
+LOCK = ".acclimate-lock"
+# Results gather here, and move into place once all are whole. A run that replaces another also trains here.
+PENDING = ".acclimate-pending"
 
 
 def default_folder(stem: str, existing: bool = False) -> Path:
@@ -44,41 +46,87 @@ def default_folder(stem: str, existing: bool = False) -> Path:
 
 @dataclass(frozen=True)
 class Run:
+    """With both `resume` and `overwrite`, an unfinished run of the same data and settings is continued, and any
+    other is replaced."""
+
     path: Path
     resume: bool = False
     overwrite: bool = False
 
     @property
+    def work(self) -> Path:
+        """The folder of the latest training: its settings, checkpoint and metrics."""
+        return self.path / PENDING if (self.path / PENDING / CONFIG).is_file() else self.path
+
+    @property
     def continued(self) -> bool:
-        return self.resume and (self.path / INPUTS).is_file()
+        begun = any((folder / INPUTS).is_file() for folder in (self.work, self.path))
+        return self.resume and not self.overwrite and begun
 
     @property
     def finished(self) -> bool:
-        return self.continued and (self.path / SUMMARY).is_file()
+        return (self.work / SUMMARY).is_file()
 
     def settings(self) -> Settings:
         """What new settings are laid over: a continued run's own, so that they need not be typed again."""
-        return changed(Settings(), read_toml(self.path / CONFIG)) if self.continued else Settings()
+        return changed(Settings(), read_toml(self.work / CONFIG)) if self.continued else Settings()
 
     def summary(self) -> dict[str, Any]:
-        return json.loads(read_text(self.path / SUMMARY))
+        return read_json(self.path / SUMMARY, "method", "verdict", "estimate", "counts", "adapted", "class_shares")
 
     @contextmanager
     def claimed(self, settings: Settings) -> Iterator[None]:
         """Refuse, before any work, a folder that is in use or holds what must not be lost."""
-        lock = cache.folder() / "locks" / cache.digest(self.path.resolve())
+        ancestry = (self.path, *self.path.parents)
+        if blocker := next((each for each in ancestry if each.exists() and not each.is_dir()), None):
+            raise AcclimateError(f"{blocker} is a file. A run needs a folder.")
+        created = list(takewhile(lambda each: not each.exists(), ancestry))
+        lock = FileLock(self.path / LOCK, timeout=0)
         try:
-            with FileLock(lock, timeout=0):
-                self._check(settings)
-                yield
+            lock.acquire()
         except Timeout:
             raise AcclimateError(f"Another process is working on {self.path}.") from None
+        except OSError as error:
+            raise AcclimateError(f"Could not write to {self.path}: {error.strerror}.") from error
+        try:
+            if (self.path / PENDING / SUMMARY).is_file():  # interrupted while moving its results into place
+                self._publish()
+            self._check(settings)
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps an open file, which the release then deletes
+                (self.path / LOCK).unlink()
+            lock.release()
+            with suppress(OSError):
+                for folder in created:
+                    folder.rmdir()
+
+    def _present(self) -> list[str]:
+        return [path.name for path in self.path.glob("*") if not path.name.startswith(".")]
+
+    def _is_run(self) -> bool:
+        """Either file proves it, so that damage to the other does not block the folder."""
+        with suppress(AcclimateError):
+            if cache.KEY.fullmatch(str(read_json(self.path / INPUTS, "data")["data"])):
+                return read_toml(self.path / CONFIG).keys() >= {"method", "backbone", "effort"}
+        with suppress(AcclimateError):
+            return bool(self.summary())
+        return False
 
     def _check(self, settings: Settings) -> None:
-        if self.resume and self.overwrite:
-            raise AcclimateError("Choose either --resume or --overwrite.")
-        if blocker := next((p for p in (self.path, *self.path.parents) if p.exists() and not p.is_dir()), None):
-            raise AcclimateError(f"{blocker} is a file. A run needs a folder.")
+        present = self._present()
+        stopped_at_once = present == [CONFIG] and (self.path / CONFIG).read_bytes() == _toml(settings).encode()
+        if not present or stopped_at_once:
+            return
+        if not (self.overwrite or self.continued):
+            raise AcclimateError(
+                f"{self.path} already exists and is not empty. Choose another folder with -o, "
+                "continue a run with --resume, or replace it with --overwrite."
+            )
+        if self.continued:
+            self._inputs()
+        if (clashes := {*OWN_FILES} & {*present}) and not self._is_run():
+            raise AcclimateError(f"{self.path} is not a run, so {some_of(sorted(clashes))} there will not be replaced.")
         if self.continued:
             before, now = _table(self.settings()), _table(settings)
             if differing := [name for name in now if now[name] != before[name]]:
@@ -86,36 +134,80 @@ class Run:
                     f"Cannot resume {self.path}: these settings have changed: {some_of(differing)}. "
                     "Restore them, or start another run."
                 )
-            return
-        present = [path.name for path in self.path.glob("*") if not path.name.startswith(".")]
-        stopped_at_once = present == [CONFIG] and read_toml(self.path / CONFIG) == _table(settings)
-        if self.overwrite and INPUTS not in present and not stopped_at_once and (clashes := {*OWN_FILES} & {*present}):
-            raise AcclimateError(f"{self.path} is not a run, so {some_of(sorted(clashes))} there will not be replaced.")
-        if present and not self.overwrite and not stopped_at_once:
-            raise AcclimateError(
-                f"{self.path} already exists and is not empty. Choose another folder with -o, "
-                "continue a run with --resume, or replace it with --overwrite."
-            )
 
-    def begin(self, settings: Settings, data_digest: str) -> None:
-        """Called once the input is known to be good, so that bad input never costs an old run."""
-        for draft in (*self.path.glob(f".*{PARTIAL}"), *self.path.glob(f"model/.*{PARTIAL}")):
+    def _inputs(self) -> dict[str, Any]:
+        try:
+            return read_json(self.work / INPUTS, "data")
+        except AcclimateError as error:
+            raise AcclimateError(f"Cannot resume {self.path}: {error} Start another run.") from error
+
+    def begin(self, settings: Settings, data_digest: str, measuring_digest: str | None) -> None:
+        """Called once the input is known to be good. `measuring_digest` stands for the answers that never train."""
+        for draft in self.path.glob(f".*.{'[0-9a-f]' * 8}{PARTIAL}"):
             draft.unlink()
         if self.continued:
-            if json.loads(read_text(self.path / INPUTS))["data"] != data_digest:
+            inputs = self._inputs()
+            new_answers = self.finished and measuring_digest not in (None, inputs.get("measuring"))
+            if inputs["data"] != data_digest or new_answers:
                 raise AcclimateError(
-                    f"Cannot resume {self.path}: the data (images or labels) has changed since it began. "
-                    "Restore it, or start another run."
+                    f"Cannot resume {self.path}: the data (images, labels or answers) has changed since it began. "
+                    "Restore it, start another run, or use --overwrite in place of --resume."
                 )
-            return
-        for path in (self.path / name for name in OWN_FILES):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-        write_text(self.path / CONFIG, tomli_w.dumps(_table(settings)))
-        write_json(self.path / INPUTS, {"data": data_digest})
+        elif not (self.resume and self._is_unfinished(settings, data_digest)):
+            shutil.rmtree(self.path / PENDING, ignore_errors=True)
+            folder = self.path / PENDING if (self.path / INPUTS).exists() or self.finished else self.path
+            write_text(folder / CONFIG, _toml(settings))
+            write_json(folder / INPUTS, {"data": data_digest, "files": {CONFIG: file_digest(folder / CONFIG)}})
 
-    def finish(self, summary: dict[str, Any]) -> None:
-        write_json(self.path / SUMMARY, summary)
-        (self.path / CHECKPOINT).unlink(missing_ok=True)
+    def _is_unfinished(self, settings: Settings, data_digest: str) -> bool:
+        with suppress(AcclimateError):
+            same = self._inputs()["data"] == data_digest and read_toml(self.work / CONFIG) == _table(settings)
+            return same and not self.finished
+        return False
+
+    def finish(self, write_results: Callable[[Path], dict[str, Any]], measuring_digest: str | None) -> None:
+        """`write_results` fills a folder and returns the summary. Until then, an earlier run stays as it is."""
+        pending, inputs = self.path / PENDING, self._inputs()
+        summary = write_results(pending)
+        files = inputs.get("files", {}) | {name: file_digest(pending / name) for name in (PREDICTIONS, REVIEW)}
+        write_json(pending / INPUTS, {"data": inputs["data"], "measuring": measuring_digest, "files": files})
+        write_json(pending / SUMMARY, summary)
+        self._publish()
+
+    def _publish(self) -> None:
+        """Move the pending results into place. After an interruption, calling it again completes the move."""
+        pending = self.path / PENDING
+        if (pending / INPUTS).is_file():
+            self._make_way()
+            (pending / INPUTS).replace(self.path / INPUTS)
+        results = [path for path in pending.rglob("[!.]*") if path.is_file() and path.name != CHECKPOINT]
+        for path in sorted(results, key=lambda path: path.name == SUMMARY):
+            place = self.path / path.relative_to(pending)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(place)
+        shutil.rmtree(pending)
+
+    def _make_way(self) -> None:
+        """Keep what someone may have edited, and remove the earlier run's files that the new one may not replace."""
+        written = {}
+        with suppress(AcclimateError):
+            written = read_json(self.path / INPUTS, "files")["files"]
+        for name in EDITABLE:
+            earlier, new = self.path / name, self.path / PENDING / name
+            if earlier.exists() and new.exists() and file_digest(earlier) not in (written.get(name), file_digest(new)):
+                set_aside(earlier)
+        for link in filter(Path.is_symlink, (self.path / MODEL_FOLDER, self.path / COMPANIONS)):
+            link.unlink()  # what it points at is not this run's
+        companions = [path for name in MODEL_FILES for path in self.path.glob(f"{COMPANIONS}/*/{name}")]
+        for path in (self.path / SUMMARY, self.path / CHECKPOINT, *companions):
+            path.unlink(missing_ok=True)
+        for folder in (*{path.parent for path in companions}, self.path / COMPANIONS):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _toml(settings: Settings) -> str:
+    return tomli_w.dumps(_table(settings))
 
 
 def _table(settings: Settings) -> dict[str, Any]:

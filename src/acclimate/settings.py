@@ -109,7 +109,7 @@ def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
 def configured(base: Settings, config: Config, given: Mapping[str, Any]) -> Settings:
     """Lay a TOML file or a dict over `base`, and then the settings that were given by name."""
     if config is not None:
-        base = changed(base, config if isinstance(config, Mapping) else read_toml(Path(config)))
+        base = changed(base, config if isinstance(config, Mapping) else read_toml(Path(config).expanduser()))
     return changed(base, given)
 
 

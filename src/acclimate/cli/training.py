@@ -63,7 +63,8 @@ def adapt(
     try:
         model = api.adapt(sources, target, output=folder, **choices, **settings)
     except KeyboardInterrupt:
-        progress.warn("Interrupted. The same command with --resume continues the run.")
+        additions = ([] if output else [f"-o {folder}"]) + ([] if resume else ["--resume"])
+        progress.warn(f"Interrupted. To continue, repeat the command{' with ' * bool(additions)}{' '.join(additions)}")
         raise typer.Exit(130) from None
     if present_team().leads:
         display.run_summary(model.summary, folder)

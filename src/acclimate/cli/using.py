@@ -22,11 +22,12 @@ def predict(
     """Label images, as CSV."""
     from acclimate.data.layouts import open_images
     from acclimate.model import load
-    from acclimate.predictions import COLUMNS, save_table, streamed_rows, write_table
+    from acclimate.predictions import COLUMNS, looks_like_predictions, save_table, streamed_rows, write_table
+    from acclimate.receipts import own_output
     from acclimate.team import join_team
 
-    if output:
-        _check_output(output, ".csv", images)
+    if output and output.exists() and any(each.exists() and output.samefile(each) for each in images):
+        raise AcclimateError(f"Not overwriting {output}, which lists the images. Choose another name.")
     opened = open_images(images, "predict")
     model = load(run, device or "auto")
     team = join_team(model.hardware.device)
@@ -35,7 +36,8 @@ def predict(
         with progress.shown(False):
             deque(rows, maxlen=0)
     elif output:
-        save_table(output, COLUMNS, rows)
+        with own_output(output.expanduser(), looks_like_predictions):
+            save_table(output.expanduser(), COLUMNS, rows)
         progress.note(f"Wrote {len(opened):,} rows to {output}")
     else:
         with progress.shown(not sys.stdout.isatty()):  # a live bar would draw over the rows
@@ -59,21 +61,20 @@ def evaluate(
     print(json.dumps(result, indent=2)) if as_json else display.evaluation(result)
     if (run / REPORT).is_file():
         try:
-            add_evaluation(run / REPORT, str(labelled), result)
-        except AcclimateError as error:  # a read-only run can still be evaluated
-            progress.warn(str(error))
+            add_evaluation(run / REPORT, labelled.resolve().name, result)
+        except AcclimateError as error:  # a run that is read-only, or has a damaged report, can still be evaluated
+            progress.warn(f"The report was not updated. {error}")
 
 
 def export(run: options.Run, output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.onnx")]) -> None:
     """Write the model as ONNX."""
     from acclimate.model import load
 
-    _check_output(output, ".onnx", [])
     load(run, "cpu").export(output)
     display.say(f"Wrote {output}")
 
 
-def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete all of it.")] = False) -> None:
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete what Acclimate has cached.")] = False) -> None:
     """Show or clear the cache of decoded images and features."""
     from acclimate import cache as store
 
@@ -85,11 +86,3 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete all of it.
     display.table(
         ("kind", "entries", "MB"), [(kind, len(each), f"{sum(each) / 1e6:,.1f}") for kind, each in sizes.items()]
     )
-
-
-def _check_output(path: Path, suffix: str, inputs: list[Path]) -> None:
-    """An earlier output may be replaced; anything else is more likely a slip of the hand."""
-    if path.exists() and (
-        path.suffix.lower() != suffix or any(each.exists() and path.samefile(each) for each in inputs)
-    ):
-        raise AcclimateError(f"Not overwriting {path}. Choose another {suffix} file.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from acclimate.errors import AcclimateError
 from acclimate.files import read_text, write_bytes
+from acclimate.receipts import own_output
 from acclimate.report import plots
 from acclimate.report.decoder import decoded_centres
 from acclimate.report.snapshot import ROWS, Snapshot
@@ -18,7 +19,12 @@ MOST_CENTRES = 100
 def _read(run: Path) -> tuple[dict[str, Any], History]:
     if not (run / SUMMARY).is_file():
         raise AcclimateError(f"{run} is not a finished run.")
-    return Run(run).summary(), [json.loads(line) for line in read_text(run / METRICS).splitlines()]
+    lines = read_text(run / METRICS).splitlines()
+    try:
+        history = [json.loads(line) for line in lines]
+    except ValueError:
+        raise AcclimateError(f"{run / METRICS} is damaged.") from None
+    return Run(run).summary(), history
 
 
 def write_figures(run: Path, folder: Path, baseline: Path | None = None) -> list[Path]:
@@ -43,5 +49,6 @@ def write_figures(run: Path, folder: Path, baseline: Path | None = None) -> list
         figures["centres"] = plots.image_grid(images, [names[number] for number in present])
     drawn = {folder / f"{name}.png": figure for name, figure in figures.items() if figure}
     for path, figure in drawn.items():
-        write_bytes(path, plots.as_png(figure))
+        with own_output(path, lambda _: True):  # any file of that name is set aside
+            write_bytes(path, plots.as_png(figure))
     return list(drawn)

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from acclimate.errors import AcclimateError
 from acclimate.files import read_text, write_text
 
 EVALUATION_START, EVALUATION_END = "<!--evaluation-->", "<!--/evaluation-->"
@@ -29,8 +30,8 @@ def data_url(content: bytes, kind: str) -> str:
 def add_evaluation(page: Path, origin: str, result: dict[str, Any]) -> None:
     """Put a confusion matrix into a report, in place of any earlier one."""
     before, start, rest = read_text(page).partition(EVALUATION_START)
-    if not start:
-        return
+    if EVALUATION_END not in rest:
+        raise AcclimateError(f"{page} is damaged, or is not Acclimate's.")
     confusion = result["confusion"]
     mistakes = [
         (count, true, guess) for true, row in confusion.items() for guess, count in row.items() if guess != true

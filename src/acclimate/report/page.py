@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,16 @@ def _picture(store: Store, row: int, caption: str = "") -> Picture:
     image, buffer = Image.fromarray(np.asarray(store.pixels[row])), io.BytesIO()
     image.thumbnail((THUMBNAIL, THUMBNAIL))
     image.save(buffer, "JPEG", quality=85)
-    return Picture(data_url(buffer.getvalue(), "jpeg"), store.name(row), caption)
+    name = PurePath(store.name(row))
+    if name.is_absolute():
+        inside = name.is_relative_to(store.images.origin) and name != PurePath(store.images.origin)
+        name = name.relative_to(store.images.origin) if inside else PurePath(name.name)
+    return Picture(data_url(buffer.getvalue(), "jpeg"), str(name), caption)
+
+
+def _without_folders(origin: str) -> str:
+    """A report gets passed around, so it must not show where on this machine the images are."""
+    return ", ".join(PurePath(part).name or part for part in origin.split(", "))
 
 
 def _class_rows(outcome: Outcome) -> list[dict[str, Any]]:
@@ -80,8 +89,9 @@ def write_report(path: Path, outcome: Outcome, snapshot: Snapshot) -> None:
         summary=summary,
         meaning=MEANINGS[summary["verdict"]],
         steps=next_steps(summary),
-        source=task.source.images.origin if task.source else "a saved model",
-        target=task.target.images.origin,
+        backbone=_without_folders(summary["backbone"]),
+        source=_without_folders(task.source.images.origin) if task.source else "a saved model",
+        target=_without_folders(task.target.images.origin),
         classes=_class_rows(outcome),
         embeddings=urls(plots.embedding_plots(snapshot, summary["adapted"], EMBEDDED, TSNE_ITERATIONS).values()),
         least_certain=gallery(np.argsort(predictions.confidences, kind="stable")),

@@ -7,7 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
+from acclimate.errors import AcclimateError
+from acclimate.tensors import CHECKSUM, load_tensors, prefixed, save_tensors, unprefixed
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,13 @@ class Checkpoint:
         save_tensors(path, prefixed({"method": self.method, "optimisers": self.optimisers}), {"place": place})
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
-        tensors, notes = load_tensors(path)
+    def load(cls, path: Path) -> "Checkpoint | None":
+        """None for one without a checksum, which cannot be shown to be whole."""
+        try:
+            tensors, notes = load_tensors(path)
+        except AcclimateError as error:
+            raise AcclimateError(f"{error} Delete it, and --resume starts the training again.") from error
+        if CHECKSUM not in notes:
+            return None
         method, optimisers = unprefixed(tensors, "method"), unprefixed(tensors, "optimisers")
         return cls(method=method, optimisers=optimisers, **json.loads(notes["place"]))

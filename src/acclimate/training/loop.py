@@ -108,8 +108,8 @@ class Loop:
         if not (self.folder and (self.folder / CHECKPOINT).exists()):
             return None
         saved = Checkpoint.load(self.folder / CHECKPOINT)
-        if _shapes(saved.method) != _shapes(self.method.state_dict()):
-            progress.note("The checkpoint is from a version that trained other networks, so training starts again.")
+        if not saved or _shapes(saved.method) != _shapes(self.method.state_dict()):
+            progress.note("The checkpoint is from another version, so training starts again.")
             return None
         self.method.load_state_dict(saved.method)
         self.history = saved.history

@@ -8,7 +8,7 @@ import numpy as np
 from accuracy import TASKS
 from PIL import Image, ImageDraw, ImageFilter
 
-from acclimate.data.imageset import class_numbers
+from acclimate.data.classes import class_numbers
 from acclimate.data.layouts import open_images
 from acclimate.problem import Problem
 from acclimate.settings import Settings

@@ -19,8 +19,9 @@ from accuracy import TASKS
 from peers import BATCH, Classifier, timm_features, train_skada
 from torch import Tensor, nn
 
+from acclimate.data.classes import class_numbers
 from acclimate.data.domains import as_input
-from acclimate.data.imageset import ImageSet, class_numbers
+from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts import open_images
 from acclimate.monitor import Monitor
 from acclimate.nets.compact import CompactEncoder

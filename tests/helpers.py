@@ -14,8 +14,10 @@ import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
-from acclimate.data.decode import Resize, decode_chunk
+from acclimate.data.decode import Resize
 from acclimate.data.layouts import open_images
+from acclimate.data.reading import Reading
+from acclimate.data.stream import decoded_chunks
 from acclimate.hardware import choose_hardware
 from acclimate.nets.backbone import Backbone
 from acclimate.nets.blueprint import Blueprint
@@ -73,15 +75,21 @@ def write_parquet(path, images, labels, names=CLASSES, group=7):
     return path
 
 
+def decoded(given, size=32, **reading):
+    """A set of up to one chunk."""
+    (chunk,) = decoded_chunks(open_images(given, "predict", Reading(**reading)), Resize(size))
+    return chunk
+
+
 def pixels_of(images):
-    chunk = decode_chunk(list(images.read(range(len(images)))), Resize(32))
+    chunk = decoded(images)
     assert not chunk.problems
     return chunk.pixels
 
 
-def content(given, role="source"):
+def content(given, role="source", **options):
     """What a layout holds, whatever its order: its (label, pixels) pairs."""
-    images = open_images(given, role)
+    images = open_images(given, role, **options)
     labels = images.labels or [None] * len(images)
     return sorted(zip(map(str, labels), (image.tobytes() for image in pixels_of(images)), strict=True))
 

@@ -11,9 +11,10 @@ from acclimate.data import stream
 from acclimate.data.decode import decode_chunk
 from acclimate.data.domains import as_input
 from acclimate.data.layouts import open_images
+from acclimate.data.store import decode_to_store
 from acclimate.methods import registered
 from acclimate.settings import Settings
-from acclimate.task import Task, decoded
+from acclimate.task import Task
 from acclimate.team import present_team
 
 source, target, backbone, folder = sys.argv[1:]
@@ -31,10 +32,10 @@ task = Task.prepare(open_images(source, "source"), open_images(source, "target")
 _ = task.problem, task.backbone.input_width  # from here on, only the target is new
 images, blueprint = open_images(target, "target"), task.backbone.blueprint
 with patch.object(stream, "decode_chunk", side_effect=decode_chunk) as decoding:
-    store = decoded(images, task.backbone, "target")
+    store = decode_to_store(images, blueprint.resize)
 seen["decoded"] = sum(len(call.args[0]) for call in decoding.call_args_list)
 seen["pixels"] = store.pixels.copy()
-seen["pixels_alone"] = decode_chunk(images.names, blueprint.resize).pixels[store.rows]
+seen["pixels_alone"] = decode_chunk(images.names, blueprint.resize, images.reading).pixels[store.rows]
 
 counts = []
 task = Task(task.source, task.source_labels, store, task.classes, task.backbone, task.hardware)

@@ -6,12 +6,14 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from helpers import encoded, shapes
+from helpers import decoded, encoded, shapes
 from PIL import Image
 
 from acclimate.data import stream
 from acclimate.data.decode import Resize, decode_chunk
 from acclimate.data.layouts import open_images
+from acclimate.data.reading import Reading
+from acclimate.data.scale import UNIT
 from acclimate.data.store import decode_to_store
 
 pillow_heif.register_heif_opener()
@@ -50,7 +52,7 @@ TWINS = {
 @pytest.mark.parametrize("kind", TWINS)
 def test_an_image_decodes_and_predicts_like_its_twin(kind, model):
     make, twin = TWINS[kind]
-    chunk = decode_chunk([make(), twin], Resize(32))
+    chunk = decoded([make(), twin])
     assert not chunk.problems
     assert np.abs(np.diff(chunk.pixels.astype(int), axis=0)).mean() < 3
     first, second = model.predict([make(), twin])
@@ -60,7 +62,7 @@ def test_an_image_decodes_and_predicts_like_its_twin(kind, model):
 def test_damaged_images_are_reported_one_by_one():
     whole = encoded(COLOUR, "JPEG")
     items = [whole, whole[: len(whole) * 3 // 4], b"", b"<html>", np.full((8, 8), np.nan), "missing.png", whole]
-    assert sorted(decode_chunk(items, Resize(32)).problems) == [1, 2, 3, 4, 5]
+    assert sorted(decode_chunk(items, Resize(32), Reading(scales={"float": UNIT})).problems) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -69,7 +71,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     data = bytearray(encoded(GREY))
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    assert "megapixels" in decode_chunk([bytes(data)], Resize(32)).problems[0]
+    assert "megapixels" in decoded([bytes(data)]).problems[0]
 
 
 def test_worker_processes_decode_as_threads_do(monkeypatch):

@@ -16,7 +16,7 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
 from acclimate import AcclimateError
-from acclimate.data.imageset import MAX_CLASSES, classes_of
+from acclimate.data.classes import MAX_CLASSES, classes_of
 from acclimate.data.layouts import open_images
 
 IMAGES, LABELS = shapes(12)

@@ -90,7 +90,7 @@ def test_a_model_of_an_earlier_format_still_opens(name, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 4, "new": 1}, "Upgrade"),
+        ({"format_version": 99, "new": 1}, "Upgrade"),
         ({"classes": ["a", "b"]}, "do not fit"),
         ({"architecture": "hf-hub:someone/something"}, "no architecture"),
         ({"format_version": None}, "not the config"),

@@ -1,8 +1,10 @@
 """The guard against harm, the estimate, unfamiliar images, drift, and the labelling loop."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import BRIEF, rows_of, same_weights, shapes, small_problem, write_folders, write_rows
@@ -189,3 +191,41 @@ def test_a_slip_in_the_labels_is_named(data, tmp_path, text, cause):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(AcclimateError, match=cause):
         acclimate.adapt(data.source, data.target, labels=tmp_path / "a.csv", **BRIEF)
+
+
+def test_every_typo_is_reported_at_once_with_a_suggestion(data):
+    with pytest.raises(AcclimateError, match=r"(?s)'barr'.*mean 'bar'.*'rnig'.*mean 'ring'.*999"):
+        answers = {"bar/0.png": "barr", "ring/2.png": "rnig", "999.png": "bar"}
+        acclimate.adapt(data.source, data.target, labels=answers, **BRIEF)
+
+
+def test_answers_follow_an_image_s_content_and_not_its_name(trained_run, data, tmp_path):
+    frame = pd.DataFrame(answered(trained_run, "chosen", count=9))
+    expected = acclimate.adapt(data.source, data.target, labels=frame, **BRIEF)
+    images = shapes(120, shifted=True)[0]
+    renamed = write_folders(tmp_path / "renamed", images[::-1], [""] * 120)
+    for labels in (frame, frame.set_index("path").label):  # by fingerprint, and by the files that the paths name
+        assert same_weights(expected, acclimate.adapt(data.source, renamed, labels=labels, **BRIEF))
+    other = write_folders(tmp_path / data.target.name, *shapes(120, shifted=True, seed=7))
+    gone = frame[["path", "label"]].replace(str(data.target), "/gone/site-a", regex=True)
+    for labels in (frame, frame[["path", "label"]], gone):
+        with pytest.raises(AcclimateError, match="name"):
+            acclimate.adapt(data.source, other, labels=labels, **BRIEF)
+    moved = shutil.copytree(data.target, tmp_path / "moved/site-a")
+    assert same_weights(expected, acclimate.adapt(data.source, moved, labels=gone, **BRIEF))
+
+
+@pytest.mark.parametrize("kind", ["chosen", "random"])
+def test_resuming_a_finished_run_does_not_ignore_new_answers(run, data, kind):
+    with pytest.raises(AcclimateError, match="answers"):
+        acclimate.adapt(data.source, data.target, output=run, resume=True, labels=pd.DataFrame(answered(run, kind)))
+
+
+@pytest.mark.parametrize("method", ["auto", "shot"])
+def test_a_saved_model_learns_from_answers(trained_run, data, method):
+    swapped = {"bar": "ring", "ring": "bar", "cross": "cross"}
+    frame = pd.DataFrame(answered(trained_run, "chosen", lambda row: swapped[row["path"].split("/")[-2]]))
+    settings = {"method": method, "options": {"steps": 60, "batch": 16}, "verbose": False}
+    plain, taught = (acclimate.adapt(trained_run, data.target, labels=each, **settings) for each in (None, frame))
+    as_bar = [each.predict_proba(data.target / "ring")[:, 0].mean() for each in (plain, taught)]
+    assert as_bar[1] > as_bar[0] + 0.1

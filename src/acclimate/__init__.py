@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from acclimate.estimator import AcclimateClassifier
     from acclimate.model import Model, load
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["AcclimateClassifier", "AcclimateError", "Model", "adapt", "compare", "evaluate", "load"]
 
 # Imported on first use: torch takes over a second, which `--help` and decoding workers must not pay.

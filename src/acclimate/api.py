@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from acclimate import cache, progress
 from acclimate.assess.metrics import measure
 from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts import open_images
+from acclimate.data.layouts.purpose import Role
+from acclimate.data.reading import Reading
 from acclimate.errors import AcclimateError
 from acclimate.hardware import choose_hardware
 from acclimate.model import Model, holds_model, load
@@ -36,7 +39,7 @@ def adapt(
     *,
     output: PathLike | None = None,
     config: Config = None,
-    labels: PathLike | None = None,
+    labels: Any = None,
     monitor: Any = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -50,7 +53,7 @@ def adapt(
         target: a path, an array, a dataset or a list.
         output: a run folder to write.
         config: settings as a TOML file or a dict.
-        labels: a filled-in review.csv.
+        labels: a filled-in review.csv, or any table of paths and labels, in a file or in memory.
         monitor: labelled images whose accuracy is logged, and never used.
         settings: fields of `Settings` (method, backbone, effort, seed, device and so on), which win over `config`.
             `backbone` may also be a `torch.nn.Module`.
@@ -63,18 +66,16 @@ def adapt(
     team = join_team(choose_hardware(chosen.device).device)
     written = run if team.leads else None
     with progress.shown(verbose and team.leads), written.claimed(chosen) if written else nullcontext():
-        answers = read_answers(Path(labels)) if labels else []
-        if labels and not answers:
-            raise AcclimateError(f"{labels} has no labels yet. Fill in its label column.")
+        answers = [] if labels is None or (isinstance(labels, str) and not labels) else read_answers(labels)
         opened = _open_source(source, [chosen], run)
-        monitored = None if monitor is None else open_images(monitor, "score")
-        task = Task.prepare(opened, open_images(target, "target"), chosen, encoder)
-        reviewed = match_answers(answers, Path(labels), task.target, task.classes) if labels else Reviewed({}, {})
+        monitored = None if monitor is None else _open_beside(opened, monitor, "score", chosen)
+        task = Task.prepare(opened, _open_beside(opened, target, "target", chosen), chosen, encoder)
+        reviewed = match_answers(answers, task.target, task.classes) if answers else Reviewed({}, {})
         watcher = Monitor(monitored, task) if monitored else None
         measuring = cache.digest(sorted(reviewed.random.items())) if reviewed.random else None
         team.wait_for_all()
         if written:
-            written.begin(chosen, cache.digest(task.digest, reviewed.chosen), measuring)
+            written.begin(chosen, task.digest(reviewed.chosen), measuring)
         team.wait_for_all()
         if run and run.finished:
             run.summary()  # a damaged one is refused here, as the result would be incomplete
@@ -101,8 +102,8 @@ def compare(
     shared, encoder = _settings(Settings(), config, settings)
     each = [changed(shared, {"method": name}) for name in methods]
     opened = _open_source(source, each, None)
-    scored = None if score is None else open_images(score, "score")
-    task = Task.prepare(opened, open_images(target, "target"), shared, encoder)
+    scored = None if score is None else _open_beside(opened, score, "score", shared)
+    task = Task.prepare(opened, _open_beside(opened, target, "target", shared), shared, encoder)
     scorer = Monitor(scored, task) if scored else None
     _ = task.problem  # the features, before any clock starts
     summaries = []
@@ -119,7 +120,8 @@ def compare(
 
 def evaluate(model: Model | PathLike, labelled: Any) -> dict[str, Any]:
     """Score a model, or the one in a run, on labelled images given in any form that a source may take."""
-    return measure(model if isinstance(model, Model) else load(model), open_images(labelled, "score"))
+    model = model if isinstance(model, Model) else load(model)
+    return measure(model, model.open(labelled, "score"))
 
 
 def _settings(base: Settings, config: Config, given: Mapping[str, Any]) -> tuple[Settings, nn.Module | None]:
@@ -131,11 +133,20 @@ def _settings(base: Settings, config: Config, given: Mapping[str, Any]) -> tuple
 def _open_source(source: Any, uses: Sequence[Settings], run: Run | None) -> ImageSet | Model:
     """Also checks each method's options, so that a slip is refused before any work."""
     only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
-    saved = isinstance(only, str | os.PathLike) and holds_model(Path(only))
+    saved = isinstance(only, str | os.PathLike) and holds_model(Path(only).expanduser())
     for settings in uses:
         options_of(settings, source_free=saved or isinstance(only, Model))
-    if saved and run and Path(only).resolve().is_relative_to(run.path.resolve()):
+    if saved and run and Path(only).expanduser().resolve().is_relative_to(run.path.resolve()):
         raise AcclimateError(f"The new run would replace {only}, which it starts from. Choose another folder with -o.")
     if saved:
         return load(only, uses[0].device, uses[0].precision)
-    return only if isinstance(only, Model) else open_images(source, "source")
+    if isinstance(only, Model):
+        return only
+    return open_images(source, "source", Reading().with_choices(uses[0]), uses[0].class_folders)
+
+
+def _open_beside(source: ImageSet | Model, given: Any, role: Role, settings: Settings) -> ImageSet:
+    """Open a further set with the source's bands and classes, and with a scale of its own."""
+    classes = source.classes if isinstance(source, Model) else source.labels or ()
+    reading = replace(source.reading, expected={}).with_choices(settings)
+    return open_images(given, role, reading, settings.class_folders, classes)

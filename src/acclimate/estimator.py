@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from acclimate.api import adapt
-from acclimate.data.imageset import as_label, class_numbers
+from acclimate.data.classes import as_label, class_numbers
 
 
 class AcclimateClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):

@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import warnings
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -58,6 +59,7 @@ def _serialised(model: Model) -> bytes:
         "size": str(size),
         "resample": model.blueprint.resample,
         "resize": "stretch to size x size; RGB; uint8; shape (batch, size, size, 3)",
+        "reading": json.dumps(asdict(model.reading)),
         "backbone_licence": model.blueprint.licence,
     }
     for key, value in metadata.items():

@@ -1,14 +1,15 @@
 """The device and the number format to compute in."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from acclimate import progress
 from acclimate.errors import AcclimateError
 
 LARGEST_REUSED_BLOCK = 31 * 2**20
@@ -29,9 +30,17 @@ class Hardware:
         # The weight cache would go stale between the phases of a step, and inside a CUDA graph.
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
-    def repeatable(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def repeatable(self) -> Iterator[None]:
         """Pick cuDNN kernels by rule, not by timing, so that a seed gives one result."""
-        return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+        # Not `cudnn.flags`, which also reads the TF32 setting, and raises if the caller set that in torch's newer way.
+        cudnn = torch.backends.cudnn
+        before = cudnn.benchmark, cudnn.deterministic
+        cudnn.benchmark, cudnn.deterministic = False, True
+        try:
+            yield
+        finally:
+            cudnn.benchmark, cudnn.deterministic = before
 
     def at_once(self, *passes: Callable[[], Tensors]) -> list[Tensors]:
         """Run passes that share no result. In a CUDA graph they overlap, forward and backward: one fills no GPU."""
@@ -59,7 +68,8 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
 
 def _device(name: str) -> torch.device:
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name == "auto":
+    automatic = name == "auto"
+    if automatic:
         name = next(kind for kind, count in present.items() if count)
     if name == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, a GPU for each process
         name = f"cuda:{os.environ['LOCAL_RANK']}"
@@ -69,9 +79,23 @@ def _device(name: str) -> torch.device:
         raise AcclimateError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.") from None
     if (device.index or 0) >= present.get(device.type, 0):
         raise AcclimateError(f"The device {name!r} is not available here. Use --device cpu.")
+    if device.type != "cpu" and (fault := _fault_of(device)):
+        if not automatic:
+            raise AcclimateError(f"The device {name!r} cannot be used: {fault} Use --device cpu.")
+        progress.warn_once(f"Using the CPU, because the GPU cannot be used: {fault}")
+        return torch.device("cpu")
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)  # graphs are captured, and processes meet, on the current device
     return device
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """A GPU is counted even if its driver is too old, or if torch has no kernels for it."""
+    try:
+        (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        return f"{str(error).strip().splitlines()[0].rstrip('.')}."
+    return None
 
 
 def _has_native_bfloat16(device: torch.device) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from acclimate.data.classes import classes_of
 from acclimate.data.domains import Unlabelled
-from acclimate.data.imageset import ImageSet, classes_of
+from acclimate.data.imageset import ImageSet
 from acclimate.data.store import Store, decode_to_store
 from acclimate.data.survey import Survey
 from acclimate.hardware import choose_hardware
@@ -27,11 +28,11 @@ TRIAL_STEPS = 5
 
 def inspect(source: ImageSet, target: ImageSet | None, settings: Settings) -> dict[str, Any]:
     classes = classes_of(source.labels or (), source.origin)
-    blueprint = choose_blueprint(Survey(source), target, settings)
-    given = {"source": source, "target": target}
-    stores = {
-        name: decode_to_store(each, blueprint.resize, f"Decoding the {name}") for name, each in given.items() if each
-    }
+    survey = Survey(source)
+    blueprint = choose_blueprint(survey, target, settings)
+    stores = {"source": survey.store(blueprint.resize)}
+    if target:
+        stores["target"] = decode_to_store(target, blueprint.resize, "Decoding the target")
     labels = list(map(str, stores["source"].labels()))
     counts = Counter(labels)
     return {

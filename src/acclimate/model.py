@@ -15,10 +15,13 @@ from torch import Tensor, nn
 
 from acclimate import progress
 from acclimate.data import probe
+from acclimate.data.classes import Label
 from acclimate.data.decode import DecodedChunk
 from acclimate.data.domains import as_input
-from acclimate.data.imageset import ImageSet, Label
+from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts import open_images
+from acclimate.data.layouts.purpose import Role
+from acclimate.data.reading import Reading
 from acclimate.data.store import report_unreadable
 from acclimate.data.stream import decoded_chunks
 from acclimate.errors import AcclimateError
@@ -31,10 +34,12 @@ from acclimate.nets.network import Network, evaluating
 from acclimate.profile import DriftWatch, Profile
 from acclimate.runs import CONFIG as RUN_CONFIG
 from acclimate.runs import INPUTS, MODEL_FOLDER, SUMMARY, Run
+from acclimate.settings import Settings, changed
 from acclimate.team import ALONE, Team
 from acclimate.tensors import load_tensors, prefixed, save_tensors, unprefixed
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+SCALE_SAMPLE = 512  # images that show whether new ones are on the model's scale
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 
@@ -76,12 +81,18 @@ class Model:
     """Each method that takes images takes what `adapt` does: paths, arrays, Pillow images or a dataset."""
 
     def __init__(
-        self, backbone: Backbone, network: Network, classes: Sequence[Label], profile: Profile, hardware: Hardware
+        self,
+        backbone: Backbone,
+        network: Network,
+        classes: Sequence[Label],
+        profile: Profile,
+        hardware: Hardware,
+        reading: Reading,
     ) -> None:
         self.module = Classifier(backbone.prefix, network).to(hardware.device).eval()
         self.classes = list(classes)
         self.backbone, self.blueprint = backbone, backbone.blueprint
-        self.profile, self.hardware = profile, hardware
+        self.profile, self.hardware, self.reading = profile, hardware, reading
         self.summary: dict[str, Any] = {}  # of the run that made it
 
     def __repr__(self) -> str:
@@ -89,31 +100,38 @@ class Model:
 
     def predict(self, images: Any) -> np.ndarray:
         """A member of `classes` for each image, or None for one that cannot be read."""
-        numbers = np.concatenate([scores.numbers for scores in self.scan(open_images(images, "predict"))])
+        numbers = np.concatenate([scores.numbers for scores in self.scan(self.open(images))])
         return np.array(self.classes if numbers.min() >= 0 else [*self.classes, None])[numbers]
 
     def predict_proba(self, images: Any) -> np.ndarray:
         """A row for each image, with a column for each of `classes`."""
-        return np.concatenate([scores.probabilities for scores in self.scan(open_images(images, "predict"))])
+        return np.concatenate([scores.probabilities for scores in self.scan(self.open(images))])
 
     def transform(self, images: Any) -> np.ndarray:
         """The features that the classifier's head reads, a row for each image."""
-        return np.concatenate([scores.features for scores in self.scan(open_images(images, "predict"))])
+        return np.concatenate([scores.features for scores in self.scan(self.open(images))])
+
+    def open(self, images: Any, role: Role = "predict") -> ImageSet:
+        """Open images to be read as the model's target was."""
+        return open_images(images, role, self.reading, classes=self.classes)
 
     def scan(self, images: ImageSet, team: Team = ALONE) -> Iterator[Scores]:
         """Score a set of any size, a chunk at a time. Unreadable images and drift are reported on stderr."""
         start, watch = 0, DriftWatch()
-        own = ((self._score_chunk(each), each.problems) for each in decoded_chunks(images, self.blueprint.resize, team))
+        chunks = decoded_chunks(images, self.blueprint.resize, team, SCALE_SAMPLE)
+        own = ((self._score_chunk(each), each.problems) for each in chunks)
+        reason = ""
         with progress.bar("Predicting", len(images)) as advance:
             for scores, problems in team.in_turn(own):
                 if team.leads:
                     report_unreadable(images, {start + position: why for position, why in problems.items()})
+                reason = reason or next((f" {images.names[start + row]}: {why}." for row, why in problems.items()), "")
                 watch.add(scores.offsets[torch.from_numpy(scores.readable)])
                 yield scores
                 start += len(scores.probabilities)
                 advance(len(scores.probabilities))
         if not watch.count:
-            raise AcclimateError(f"No image in {images.origin} could be read.")
+            raise AcclimateError(f"No image in {images.origin} could be read.{reason}")
         if watch.drifted and team.leads:
             progress.warn(
                 "These images have drifted from the domain that the model was adapted to, so its estimated accuracy "
@@ -150,7 +168,8 @@ class Model:
         # A local backbone's place on this machine is nobody else's business.
         blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name)
         save_tensors(folder / WEIGHTS, prefixed({"module": self.module.state_dict(), "profile": vars(self.profile)}))
-        write_json(folder / CONFIG, {"format_version": FORMAT_VERSION, "classes": self.classes, **asdict(blueprint)})
+        config = {"format_version": FORMAT_VERSION, "classes": self.classes, "reading": asdict(self.reading)}
+        write_json(folder / CONFIG, config | asdict(blueprint))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX file. See docs/deploying.md."""
@@ -160,12 +179,19 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str], device: str = "auto", precision: str = "auto", encoder: nn.Module | None = None
+    path: str | os.PathLike[str],
+    device: str = "auto",
+    precision: str = "auto",
+    encoder: nn.Module | None = None,
+    *,
+    bands: Sequence[int] = (),
+    plane: int | str = "",
 ) -> Model:
     """Open a run, or a folder written by `Model.save`. A model with its own `encoder` needs one like it again."""
     folder = _model_folder(Path(path).expanduser())
     hardware = choose_hardware(device, precision)
-    version, classes, blueprint = _read_config(folder / CONFIG)
+    version, classes, blueprint, reading = _read_config(folder / CONFIG)
+    reading = reading.with_choices(changed(Settings(), {"bands": list(bands), "plane": plane}))
     weights, _ = load_tensors(folder / WEIGHTS)
     try:
         with torch.random.fork_rng(devices=[]):
@@ -173,7 +199,7 @@ def load(
             network = backbone.new_network(len(classes))
         if version < 3 and blueprint.frozen:  # features were not centred yet
             weights["module/network.encoder.centre"] = torch.zeros(backbone.input_width)
-        model = Model(backbone, network, classes, Profile(**unprefixed(weights, "profile")), hardware)
+        model = Model(backbone, network, classes, Profile(**unprefixed(weights, "profile")), hardware, reading)
         model.module.load_state_dict(unprefixed(weights, "module"))
     except (RuntimeError, TypeError) as error:
         raise AcclimateError(f"The weights in {folder} do not fit its {CONFIG}.") from error
@@ -208,18 +234,19 @@ def _model_folder(path: Path) -> Path:
     raise AcclimateError(f"{path} is not a run or a saved model." if path.exists() else f"{path} does not exist.")
 
 
-def _read_config(path: Path) -> tuple[int, list[Label], Blueprint]:
+def _read_config(path: Path) -> tuple[int, list[Label], Blueprint, Reading]:
     text = read_text(path)
     try:
         config = dict(json.loads(text))
         version = config.pop("format_version")
         if version <= FORMAT_VERSION:
+            reading = Reading.of_config(config.pop("reading") if version > 3 else {"bit_depths": [8, 12, 16]})
             classes, blueprint = list(config.pop("classes")), Blueprint(**config)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise AcclimateError(f"{path} is not the config of an Acclimate model ({error!r}).") from error
     if version > FORMAT_VERSION:
         raise AcclimateError(
             f"{path.parent} was saved in format {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
             "Upgrade Acclimate to open it."
         )
-    return version, classes, blueprint
+    return version, classes, blueprint, reading

@@ -1,17 +1,20 @@
 """Accuracy on labelled data during and after training. It is logged, and nothing reads it back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from acclimate.assess.metrics import check_classes, tally
+from acclimate.data.classes import class_numbers
 from acclimate.data.domains import Unlabelled
-from acclimate.data.imageset import ImageSet, class_numbers
+from acclimate.data.imageset import ImageSet
+from acclimate.data.store import decode_to_store
 from acclimate.methods import Method
 from acclimate.nets.features import training_rows
 from acclimate.nets.network import Network
-from acclimate.task import Task, decoded
+from acclimate.task import Task, reported
 
 CURVE_IMAGES = 2000
 
@@ -19,7 +22,8 @@ CURVE_IMAGES = 2000
 class Monitor:
     def __init__(self, images: ImageSet, task: Task) -> None:
         check_classes(images, task.classes)
-        store = decoded(images, task.backbone, "labelled set")
+        resize = task.backbone.blueprint.resize
+        store = reported(decode_to_store(replace(images, reading=task.reading), resize, "Decoding the labelled set"))
         self.domain = Unlabelled(
             training_rows(store, task.backbone, task.hardware, "Its features"), task.hardware.device
         )

@@ -34,9 +34,8 @@ class Outcome:
     predictions: Predictions  # in the order of the target's store
 
     def model_of(self, network: Network) -> Model:
-        return Model(
-            self.method.backbone_of(network), network, self.task.classes, self.model.profile, self.task.hardware
-        )
+        task, backbone = self.task, self.method.backbone_of(network)
+        return Model(backbone, network, task.classes, self.model.profile, task.hardware, task.reading)
 
 
 def solve(
@@ -47,7 +46,7 @@ def solve(
     method, history = problem.train(settings, folder, monitor)
     assessment = assess(problem, method)
     backbone = method.backbone_of(assessment.network)
-    model = Model(backbone, assessment.network, task.classes, assessment.profile, task.hardware)
+    model = Model(backbone, assessment.network, task.classes, assessment.profile, task.hardware, task.reading)
     # Calibrated to the label-free estimate, so that the random rows' labels touch nothing in the saved model.
     model.module.temperature.fill_(temperature_for(assessment.view.logits, assessment.estimate.accuracy))
     batches = method.job.target.batches(task.backbone.blueprint.network_batch)

@@ -9,7 +9,7 @@ from acclimate.outcome import Outcome
 from acclimate.predictions import COLUMNS, Row, save_table
 from acclimate.report.page import write_report
 from acclimate.report.snapshot import Snapshot
-from acclimate.review import NO_KNOWN_CLASS, save_review
+from acclimate.review import NO_KNOWN_CLASS, fingerprint_of, save_review
 from acclimate.runs import COMPANIONS, MODEL_FOLDER, PREDICTIONS, REPORT, REVIEW, SNAPSHOT
 
 
@@ -36,4 +36,5 @@ def _review_rows(outcome: Outcome) -> Iterator[Row]:
     for kind, rows in (("chosen", chosen), ("random", random), ("chosen", reviewed.chosen)):
         for row in rows:
             path, label = as_text_cell(target.name(row)), names[answers[row]] if row in answers else ""
-            yield path, label, names[predictions.numbers[row]], f"{predictions.confidences[row]:.4f}", kind
+            guess = names[predictions.numbers[row]], f"{predictions.confidences[row]:.4f}"
+            yield path, label, *guess, kind, fingerprint_of(target.identities[row])

@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from acclimate.data.imageset import ImageSet, Label
+from acclimate.data.classes import Label
+from acclimate.data.imageset import ImageSet
 from acclimate.data.tables import as_text_cell
 from acclimate.files import replacing
 from acclimate.model import Model, Scores

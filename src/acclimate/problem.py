@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from acclimate.data.classes import Label
 from acclimate.data.domains import Labelled, Unlabelled
-from acclimate.data.imageset import Label
 from acclimate.data.store import mapped_together
 from acclimate.errors import AcclimateError, some_of
 from acclimate.hardware import Hardware

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -28,6 +29,11 @@ def printable(text: object) -> str:
 def warn(text: str) -> None:
     """Say something that must not be missed, even when progress is hidden."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+@cache
+def warn_once(text: str) -> None:
+    warn(text)
 
 
 def note(text: str) -> None:

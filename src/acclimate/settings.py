@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -56,12 +55,19 @@ class Settings:
     fine_tune: bool = False  # train a pretrained backbone instead of caching its features
     weights: str = ""  # a local file of AlexNet's weights
     hold_out: bool = True  # keep a tenth of the source out of training, as evidence for the estimate
+    class_folders: Literal["auto", "outer", "inner"] = "auto"  # which of two levels of folders holds the classes
+    bands: list[int] = field(default_factory=list)  # of images that have more than three, counted from 1
+    plane: int | str = ""  # of a stack in depth or time: its number from 1, or max, mean or middle
     augment: Augmentation = Augmentation()
     options: dict[str, Any] = field(default_factory=dict)  # checked against the method's own Options
 
     def __post_init__(self) -> None:
         if self.image_size and not 16 <= self.image_size <= 1024:
             raise AcclimateError(f"image_size must be from 16 to 1024, not {self.image_size}.")
+        if len(self.bands) > 3 or min(self.bands, default=1) < 1:
+            raise AcclimateError(f"bands takes up to three numbers, counted from 1, not {self.bands}.")
+        if self.plane == 0 or (isinstance(self.plane, str) and self.plane not in ("", "max", "mean", "middle")):
+            raise AcclimateError(f"plane must be max, mean, middle or a number counted from 1, not {self.plane!r}.")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:
@@ -83,26 +89,24 @@ def changed(base: T, changes: Mapping[str, Any]) -> T:
 
 
 def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
-    if hasattr(value, "item"):  # a NumPy scalar, as parameter searches hand out
-        value = value.item()
+    from pydantic import ConfigDict, TypeAdapter, ValidationError  # too slow an import for --help
+
+    if hasattr(value, "tolist"):  # NumPy's, as parameter searches hand out
+        value = value.tolist()
     if isinstance(value, PurePath):
         value = str(value)
-    if type(None) in get_args(kind):
-        return None if value is None else _checked(name, value, get_args(kind)[0], current)
-    if dataclasses.is_dataclass(kind) or isinstance(current, dict):
-        if isinstance(value, Mapping):
-            return {**current, **value} if isinstance(current, dict) else changed(current, value)
-        valid, wanted = type(value) is kind, "a table of settings"
-    elif get_origin(kind) is Literal:
-        valid, wanted = value in get_args(kind), f"one of {some_of(get_args(kind))}"
-    elif kind is float:
-        valid, wanted = type(value) in (int, float) and 0 <= value < math.inf, "a number, 0 or more"
-    elif kind is int:
-        valid, wanted = type(value) is int and 0 <= value < 2**63, "a whole number, 0 or more"
-    else:
-        valid, wanted = isinstance(value, kind), "true or false" if kind is bool else "text"
-    if not valid:
-        raise AcclimateError(f"The setting {name} must be {wanted}, not {value!r}.")
+    if isinstance(value, tuple) and get_origin(kind) is list:
+        value = list(value)
+    if isinstance(value, Mapping) and (dataclasses.is_dataclass(kind) or isinstance(current, dict)):
+        return {**current, **value} if isinstance(current, dict) else changed(current, value)
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        raise AcclimateError(f"The setting {name} must be one of {some_of(get_args(kind))}, not {value!r}.")
+    try:
+        TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True)).validate_python((value,), strict=True)
+    except ValidationError as error:
+        raise AcclimateError(f"The setting {name} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
+    if isinstance(value, int | float) and not 0 <= value < 2**63:
+        raise AcclimateError(f"The setting {name} must be 0 or more, and finite, not {value!r}.")
     return value
 
 

@@ -34,7 +34,8 @@ def assess(problem: Problem, method: Method) -> Assessment:
     network, adapted, remark = method.delivered(), method.adapts, method.remark
     view = samples.view(network)
     unadapted = samples.view(method.unadapted) if method.has_unadapted else view
-    if method.guarded and adapted:
+    # A saved model has not seen the answers, so undoing its adaptation would throw them away.
+    if method.guarded and adapted and not (problem.start and problem.reviewed):
         common = (
             unadapted.predicted.bincount(minlength=len(problem.classes)) > len(view.logits) / len(problem.classes) / 3
         )

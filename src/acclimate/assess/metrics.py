@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from acclimate.data.imageset import ImageSet, Label, class_numbers, natural_order
+from acclimate.data.classes import Label, class_numbers, natural_order
+from acclimate.data.imageset import ImageSet
 from acclimate.errors import AcclimateError, some_of
 from acclimate.model import Model
 
@@ -30,6 +31,8 @@ def measure(model: Model, images: ImageSet) -> dict[str, Any]:
 def tally(labels: Sequence[str], predicted: np.ndarray, classes: Sequence[Label]) -> dict[str, Any]:
     """An image of a class that the model lacks counts as wrong. An unreadable one (-1) is not counted."""
     names = [str(name) for name in classes]
+    matches = class_numbers(labels, classes).tolist()
+    labels = [names[number] if number >= 0 else label for label, number in zip(labels, matches, strict=True)]
     confusion: dict[str, Counter[str]] = {label: Counter() for label in sorted(set(labels), key=natural_order)}
     for label, number in zip(labels, predicted.tolist(), strict=True):
         if number >= 0:

@@ -36,6 +36,7 @@ def run_summary(summary: dict[str, Any], folder: Path) -> None:
         f"Labelled {counts['target']:,} target images with {counts['classes']:,} classes; "
         f"{counts['unfamiliar']:,} unfamiliar, {counts['unreadable']:,} unreadable."
     )
+    say(f"Classes: {some_of(summary['class_shares'], 12)}")
     if summary["remark"]:
         say(summary["remark"])
     say(f"Verdict: {summary['verdict']}. {MEANINGS[summary['verdict']]}")

@@ -21,11 +21,21 @@ Effort = Annotated[
 Seed = Annotated[int | None, typer.Option(help="A seed gives one result on one machine.", show_default="0")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps.", show_default="auto")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings; options win over it.")]
+ClassFolders = Annotated[
+    str | None, typer.Option(metavar="outer|inner", help="Which of two levels of folders holds the classes.")
+]
+Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="Which to read of more than three, counted from 1.")]
+Plane = Annotated[str | None, typer.Option(metavar="max|mean|middle|N", help="What to read of a stack.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")]
 
 
 def typed(**options: Any) -> dict[str, Any]:
+    """The options that were given, as settings."""
+    if (bands := options.get("bands")) is not None:
+        options["bands"] = [int(band) if band.isdecimal() else band for band in bands.replace(",", " ").split()]
+    if (options.get("plane") or "").isdecimal():
+        options["plane"] = int(options["plane"])
     return {name: value for name, value in options.items() if value is not None}
 
 

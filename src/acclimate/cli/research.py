@@ -24,6 +24,9 @@ def compare(
     seed: options.Seed = None,
     device: options.Device = None,
     config: options.Config = None,
+    class_folders: options.ClassFolders = None,
+    bands: options.Bands = None,
+    plane: options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Run several methods on the same data, and print a table."""
@@ -35,6 +38,7 @@ def compare(
     if not names:
         raise AcclimateError("Name at least one method.")
     settings = options.typed(backbone=backbone, effort=effort, seed=seed, device=device)
+    settings |= options.typed(class_folders=class_folders, bands=bands, plane=plane)
     results = api.compare(sources, target, names, score=score, config=config, **settings)
     if as_json:
         print(json.dumps(results, indent=2))

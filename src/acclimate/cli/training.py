@@ -46,6 +46,9 @@ def adapt(
     seed: options.Seed = None,
     device: options.Device = None,
     config: options.Config = None,
+    class_folders: options.ClassFolders = None,
+    bands: options.Bands = None,
+    plane: options.Plane = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="A filled-in review.csv.")] = None,
     monitor: Annotated[Path | None, typer.Option(metavar="LABELLED", help="Log accuracy on it; never used.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
@@ -59,6 +62,7 @@ def adapt(
 
     folder = output or default_folder("run", resume or overwrite)
     settings = options.typed(method=method, backbone=backbone, effort=effort, seed=seed, device=device)
+    settings |= options.typed(class_folders=class_folders, bands=bands, plane=plane)
     choices = options.typed(config=config, labels=labels, monitor=monitor, resume=resume, overwrite=overwrite)
     try:
         model = api.adapt(sources, target, output=folder, **choices, **settings)
@@ -77,14 +81,21 @@ def inspect(
     effort: options.Effort = None,
     device: options.Device = None,
     config: options.Config = None,
+    class_folders: options.ClassFolders = None,
+    bands: options.Bands = None,
+    plane: options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what would be read and chosen, before any training."""
     from acclimate import inspection
     from acclimate.data.layouts import open_images
+    from acclimate.data.reading import Reading
 
-    settings = configured(Settings(), config, options.typed(backbone=backbone, effort=effort, device=device))
-    found = inspection.inspect(
-        open_images(source, "source"), open_images(target, "target") if target else None, settings
+    given = options.typed(backbone=backbone, effort=effort, device=device)
+    settings = configured(
+        Settings(), config, given | options.typed(class_folders=class_folders, bands=bands, plane=plane)
     )
+    reading = Reading().with_choices(settings)
+    opened = open_images(source, "source", reading, settings.class_folders)
+    found = inspection.inspect(opened, open_images(target, "target", reading) if target else None, settings)
     print(json.dumps(found, indent=2)) if as_json else display.inspection(found)

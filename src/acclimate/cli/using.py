@@ -18,9 +18,10 @@ def predict(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Files, folders, lists or archives.")],
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE.csv", show_default="stdout")] = None,
     device: options.Device = None,
+    bands: options.Bands = None,
+    plane: options.Plane = None,
 ) -> None:
     """Label images, as CSV."""
-    from acclimate.data.layouts import open_images
     from acclimate.model import load
     from acclimate.predictions import COLUMNS, looks_like_predictions, save_table, streamed_rows, write_table
     from acclimate.receipts import own_output
@@ -28,8 +29,8 @@ def predict(
 
     if output and output.exists() and any(each.exists() and output.samefile(each) for each in images):
         raise AcclimateError(f"Not overwriting {output}, which lists the images. Choose another name.")
-    opened = open_images(images, "predict")
-    model = load(run, device or "auto")
+    model = load(run, **options.typed(device=device, bands=bands, plane=plane))
+    opened = model.open(images)
     team = join_team(model.hardware.device)
     rows = streamed_rows(model, opened, team)
     if not team.leads:
@@ -49,15 +50,17 @@ def evaluate(
     labelled: Annotated[Path, typer.Argument(metavar="LABELLED", help="Labelled images, in any layout.")],
     as_json: options.Json = False,
     device: options.Device = None,
+    bands: options.Bands = None,
+    plane: options.Plane = None,
 ) -> None:
     """Measure accuracy on labelled images, and add a confusion matrix to the run's report."""
     from acclimate.assess.metrics import measure
-    from acclimate.data.layouts import open_images
     from acclimate.model import load
     from acclimate.report.html import add_evaluation
     from acclimate.runs import REPORT
 
-    result = measure(load(run, device or "auto"), open_images(labelled, "score"))
+    model = load(run, **options.typed(device=device, bands=bands, plane=plane))
+    result = measure(model, model.open(labelled, "score"))
     print(json.dumps(result, indent=2)) if as_json else display.evaluation(result)
     if (run / REPORT).is_file():
         try:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 Augment = Callable[[Tensor], Tensor]
 # Sampling weights are whole numbers on this scale: a sum of integers is the same on every device.
-WEIGHT_SCALE = 2**40
+HALF_SCALE = 2**20
+WEIGHT_SCALE = HALF_SCALE**2
 MPS_RESIDENT_BYTES = 2 * 10**9
 
 
@@ -64,7 +65,8 @@ class Unlabelled:
         self.weigh(spread)
 
     def draw(self, count: int) -> Tensor:
-        tickets = torch.randint(WEIGHT_SCALE, (count,), device=self.device) % self._cumulative[-1]
+        high, low = torch.randint(HALF_SCALE, (2, count), device=self.device)  # MPS draws no more than 32 bits at once
+        tickets = (high * HALF_SCALE + low) % self._cumulative[-1]
         return torch.searchsorted(self._cumulative, tickets, right=True)
 
     def take(self, index: Tensor) -> Tensor:

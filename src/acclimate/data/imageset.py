@@ -1,24 +1,18 @@
-"""Named images with optional labels, not yet decoded, and the classes that the labels make."""
+"""Named images with optional labels, not yet decoded."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from acclimate.cache import digest
-from acclimate.errors import AcclimateError, some_of
-
-MAX_CLASSES = 25_000
-
-Label = str | int
-Role = Literal["source", "target", "score", "predict"]
-LABELLED_ROLES = ("source", "score")
+from acclimate.data.classes import Label
+from acclimate.data.reading import Reading
+from acclimate.errors import some_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,7 @@ class ImageSet:
     # Changes whenever the content may have. Sets held in memory have none, and are not cached.
     fingerprint: Callable[[], str] | None = None
     skipped: Sequence[str] = field(default_factory=list)  # files that are not images
+    reading: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -88,55 +83,3 @@ def joined(parts: Sequence[ImageSet]) -> ImageSet:
         (lambda: digest([each() for each in fingerprints])) if len(fingerprints) == len(parts) else None,
         list(chain.from_iterable(part.skipped for part in parts)),
     )
-
-
-def as_label(value: Any) -> Label | None:
-    """Make a label of a cell or an array element. Whole numbers stay numbers; the rest is text."""
-    if getattr(value, "ndim", 0) and len(value) != 1:
-        raise AcclimateError("Each image needs one label, a name or a whole number, not a vector.")
-    if hasattr(value, "item"):
-        value = value.item()
-    if value is None or value != value:
-        return None
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    text = value.decode() if isinstance(value, bytes) else str(value)
-    # macOS stores an accented letter as two code points, and pasted text brings spaces that only look ordinary.
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip() or None
-
-
-def natural_order(name: object) -> tuple[list[Any], str]:
-    """A sort key that puts 2 before 10."""
-    pieces = re.split(r"([0-9]{1,30})", str(name))
-    return [int(piece) if odd % 2 else piece.casefold() for odd, piece in enumerate(pieces)], str(name)
-
-
-def classes_of(labels: Iterable[Label | None], origin: str) -> list[Label]:
-    """The classes to train on, in natural order."""
-    present = {label for label in labels if label is not None}
-    if all(isinstance(label, int) for label in present):
-        classes: list[Label] = sorted(present)
-    else:
-        classes = sorted({str(label) for label in present}, key=natural_order)
-    if len(classes) < 2:
-        raise AcclimateError(
-            f"{origin} has readable images of only one class ({some_of(classes)}); at least two are needed. "
-            "Give the folder that holds one folder for each class."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise AcclimateError(f"{origin} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
-    spellings: dict[str, Label] = {}
-    for label in classes:
-        # Single letters are exempt: in an alphabet, a and A are classes of their own.
-        if len(str(label)) > 1 and (twin := spellings.setdefault(str(label).casefold(), label)) != label:
-            raise AcclimateError(
-                f"{origin} has classes {twin!r} and {label!r}, which differ only in letter case. "
-                "Spell them alike if they are one class, or rename one."
-            )
-    return classes
-
-
-def class_numbers(labels: Iterable[Label | None], classes: Sequence[Label]) -> np.ndarray:
-    """Match labels to classes by name; -1 where there is no such class."""
-    numbers = {str(name): number for number, name in enumerate(classes)}
-    return np.array([-1 if label is None else numbers.get(str(label), -1) for label in labels], dtype=np.int64)

@@ -1,6 +1,7 @@
 """A look at a sample of the source: is it symbols or photos, and would any augmentation erase its labels?"""
 
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -8,12 +9,15 @@ from torch import Tensor
 
 from acclimate.data import probe
 from acclimate.data.augment import SymbolAugment, standardise
-from acclimate.data.decode import Resize, decode_chunk, open_image
+from acclimate.data.decode import Resize
 from acclimate.data.domains import as_input
+from acclimate.data.formats import opened, size_of
 from acclimate.data.imageset import ImageSet
+from acclimate.data.store import decode_to_store
 from acclimate.settings import Augmentation
 
 SMALL_SIDE = 96
+SIZE_SAMPLE = 256
 SAMPLE_IMAGES = 2000
 SAMPLE_CLASSES = 100
 # How often the probe ranks the right class above another: digits and signs score 0.94 to 1, CIFAR-10 0.83.
@@ -29,31 +33,35 @@ CHANGED_IMAGES = 800
 RISKY_KINDS = (*SymbolAugment.POSES, "invert", "saturation", "gain", "blur", "lighting", "noise")
 
 
-def typical_side(images: ImageSet) -> float:
-    """The median shorter side of a sample, from headers alone."""
-    sample = images.sample(64)
-    sides = []
-    for item in sample.read(range(len(sample))):
-        try:
-            sides.append(min(open_image(item).size))
-        except Exception:  # reported later, when the whole set is decoded
-            continue
-    return float(np.median(sides)) if sides else np.inf
+def is_small(images: ImageSet) -> bool:
+    """Whether most images are small, from their headers. All are read unless a sample leaves no doubt."""
+    share = _small_share(images.sample(SIZE_SAMPLE))
+    return (share if abs(share - 0.5) > 0.25 or len(images) <= SIZE_SAMPLE else _small_share(images)) > 0.5
+
+
+def _small_share(images: ImageSet) -> float:
+    small = []
+    for item in images.read(range(len(images))):
+        with suppress(Exception), opened(item) as image:  # reported later, when the whole set is decoded
+            small.append(min(size_of(image)) <= SMALL_SIDE)
+    return sum(small) / max(len(small), 1)
 
 
 class Survey:
     def __init__(self, source: ImageSet) -> None:
         self.source = source
+        # The compact network reads the size that is surveyed, so the source is often decoded just once.
+        self.store = cache(partial(decode_to_store, source, title="Decoding the source"))
 
     @cached_property
     def _sample(self) -> tuple[Tensor, Tensor]:
-        names, labels = np.unique([str(label) for label in self.source.labels or ()], return_inverse=True)
+        """A store's first rows are a random sample, whatever the files' names and order."""
+        store = self.store(Resize(probe.SIZE))
+        names, labels = np.unique(list(map(str, store.labels())), return_inverse=True)
         kept = np.random.default_rng(0).permutation(len(names))[:SAMPLE_CLASSES]
-        sample = self.source.subset(np.flatnonzero(np.isin(labels, kept)).tolist()).sample(SAMPLE_IMAGES)
-        chunk = decode_chunk(list(sample.read(range(len(sample)))), Resize(probe.SIZE))
-        readable = [row for row in range(len(sample)) if row not in chunk.problems]
-        _, labels = np.unique([str((sample.labels or ())[row]) for row in readable], return_inverse=True)
-        return as_input(torch.from_numpy(chunk.pixels[readable])).contiguous(), torch.from_numpy(labels)
+        rows = np.flatnonzero(np.isin(labels, kept))[:SAMPLE_IMAGES]
+        _, labels = np.unique(labels[rows], return_inverse=True)
+        return as_input(torch.from_numpy(store.pixels[rows])).contiguous(), torch.from_numpy(labels)
 
     def looks_like_symbols(self) -> bool:
         """Whether outline and colour alone tell the classes apart."""

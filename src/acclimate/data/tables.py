@@ -1,19 +1,21 @@
-"""CSV and TSV as people save them, and cells that a spreadsheet will not run."""
+"""Tables as people save or hold them, and cells that a spreadsheet will not run."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from acclimate.data.decode import IMAGE_SUFFIXES
+from acclimate.data.classes import is_missing
+from acclimate.data.formats import IMAGE_SUFFIXES
 from acclimate.errors import AcclimateError, some_of
 
 PATH_COLUMNS = ("path", "file_name", "file", "file_path", "image_path", "img_path", "image_name", "image", "img")
 LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "class_id", "target")
+ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name)(code)?")  # names that may have no extension
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 30  # how far down a header may stand
 FORMULA = re.compile(r"'*(?:[=@].|[\t\r]|[-+](?![\d.]*$))", re.DOTALL)
@@ -23,6 +25,29 @@ FORMULA = re.compile(r"'*(?:[=@].|[\t\r]|[-+](?![\d.]*$))", re.DOTALL)
 class Table:
     header: list[str]
     rows: dict[int, list[Any]]  # line number -> a cell for each column
+    headerless: bool = False  # then only the path column has a name
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[Any, Iterable[Any]]) -> "Table":
+        rows = enumerate(zip(*columns.values(), strict=True), 1)
+        return cls(
+            list(map(str, columns)), {n: [None if is_missing(cell) else cell for cell in row] for n, row in rows}
+        )
+
+    def column(self, index: int) -> list[Any]:
+        return [row[index] for row in self.rows.values()]
+
+    def path_column(self, origin: object) -> int | None:
+        """Known by its name, or else by the image names in it, or else by being called an id."""
+        if (named := find_column(self.header, PATH_COLUMNS, origin)) is not None:
+            return named
+        first = next(iter(self.rows.values()), [])
+        by_content = (index for index, cell in enumerate(first) if str(cell).lower().endswith(IMAGE_SUFFIXES))
+        ids = [index for index, name in enumerate(self.header) if ID_COLUMN.fullmatch(_key(name))]
+        return next(
+            by_content,
+            max(ids, key=lambda index: len(self.header[index]) * (_key(self.header[index]) != "name"), default=None),
+        )
 
 
 def as_text_cell(value: object) -> str:
@@ -40,14 +65,14 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def find_column(header: Sequence[str], names: Sequence[str], path: Path) -> int | None:
+def find_column(header: Sequence[str], names: Sequence[str], origin: object) -> int | None:
     """The column with one of these names, in any spelling. The first name beats the others."""
     keys = [_key(name) for name in header]
     for accepted in ({_key(names[0])}, set(map(_key, names))):
         found = [index for index, key in enumerate(keys) if key in accepted]
         if len(found) > 1:
             columns = some_of(header[index] for index in found)
-            raise AcclimateError(f"{path} has several {names[0]} columns ({columns}). Name just one {names[0]}.")
+            raise AcclimateError(f"{origin} has several {names[0]} columns ({columns}). Name just one {names[0]}.")
         if found:
             return found[0]
     return None
@@ -68,7 +93,7 @@ def read_table(text: str, path: Path) -> Table | None:
                     f"Put quotes around a value that contains {delimiter!r}."
                 )
             rows[number] = (cells + [""] * len(header))[: len(header)]
-    return Table(header, rows)
+    return Table(header, rows, headerless=len(header) > 1 and sum(map(bool, header)) == 1 and first_line in rows)
 
 
 def _rows(text: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -97,8 +122,10 @@ def _find_start(text: str, delimiter: str, path: Path) -> tuple[str, int, list[s
     for number, cells in islice(_rows(text, delimiter, path), TITLE_ROWS):
         images = [index for index, cell in enumerate(cells) if cell.lower().endswith(IMAGE_SUFFIXES)]
         if images and (len(cells) > 1 or named):
-            return named or _unnamed_start(delimiter, number, cells, images[0], above)
-        if not images and path_keys & set(map(_key, cells)):
+            is_header = named and (len(named[2]) >= sum(map(bool, cells)) or above == named[1:])
+            return named if is_header else _unnamed_start(delimiter, number, cells, images[0], above)
+        names_paths = any(key in path_keys or ID_COLUMN.fullmatch(key) for key in map(_key, cells))
+        if not images and names_paths and (not named or sum(map(bool, cells)) > sum(map(bool, named[2]))):
             named = (delimiter, number, cells)
         above = (number, cells)
     return named if named and len(named[2]) > 1 else None
@@ -107,11 +134,9 @@ def _find_start(text: str, delimiter: str, path: Path) -> tuple[str, int, list[s
 def _unnamed_start(
     delimiter: str, number: int, cells: list[str], column: int, above: tuple[int, list[str]] | None
 ) -> tuple[str, int, list[str]]:
-    """The path column is known by its content: name it, and without a header take its neighbour as the label."""
-    if above and len(above[1]) == len(cells) and above[1][column] and sum(map(bool, above[1])) > 1:
-        header = list(above[1])
-    else:
-        header = [""] * len(cells)
-        header[column + 1 if column + 1 < len(cells) else column - 1] = "label"
+    """The path column is known by its content. The row above is the header if it names the other columns."""
+    others = [name for index, name in enumerate(above[1]) if index != column and name] if above else []
+    is_header = above and len(above[1]) == len(cells) and len(others) >= 1 + (not above[1][column] and column > 0)
+    header = list(above[1]) if above and is_header else [""] * len(cells)
     header[column] = "path"
     return delimiter, number, header

@@ -54,8 +54,10 @@ class Shot(Method):
 
     def losses(self, batch: Batch) -> Losses:
         logits = self.network(batch.target.augmented).logits
-        return {
+        terms = {
             "entropy": losses.entropy(logits),
             "diversity": losses.diversity(logits),
             "pseudo": self.options.pseudo_weight * F.cross_entropy(logits, self.pseudo_labels[batch.target.index]),
         }
+        # From a saved model there is no warm-up, and the only labelled rows are a person's answers.
+        return terms | self.source_losses(batch) if self.job.start is not None and len(self.job.source) else terms

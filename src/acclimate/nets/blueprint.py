@@ -21,6 +21,7 @@ class Blueprint:
     mean: list[float] = field(default_factory=list)
     std: list[float] = field(default_factory=list)
     licence: str = ""
+    own_pooling: bool = False  # formats 1 to 3 took any transformer's first token and mean patch instead
 
     @property
     def resize(self) -> Resize:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from acclimate.data.imageset import ImageSet
-from acclimate.data.survey import SMALL_SIDE, Survey, typical_side
+from acclimate.data.survey import Survey, is_small
 from acclimate.errors import AcclimateError
 from acclimate.nets import pretrained
 from acclimate.nets.backbone import CUSTOM, DESIGNS, WIDEST_HEAD
@@ -20,9 +20,9 @@ CLOSER_VIEWS = (0.5, 0.7)  # shares of each side, the most useful first
 
 def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings) -> Blueprint:
     domains = [survey.source] if target is None else [survey.source, target]
-    sides = [typical_side(domain) for domain in domains]
+    small = [is_small(domain) for domain in domains]
     name = settings.backbone
-    if name == "auto" and min(sides) <= SMALL_SIDE and survey.looks_like_symbols():
+    if name == "auto" and any(small) and survey.looks_like_symbols():
         name = "compact-raw" if survey.needs_brightness() else "compact"
     elif name == "auto":
         name = BASE_DINO if sum(map(len, domains)) <= BASE_DINO_UP_TO[settings.effort] else SMALL_DINO
@@ -35,7 +35,7 @@ def choose_blueprint(survey: Survey, target: ImageSet | None, settings: Settings
         if size != design.image_size and not design.any_size:
             raise AcclimateError(f"{name} takes images of {design.image_size} pixels only.")
     else:
-        blueprint = pretrained.describe(name, settings.image_size, max(sides) <= SMALL_SIDE, not settings.fine_tune)
+        blueprint = pretrained.describe(name, settings.image_size, all(small), not settings.fine_tune)
         return blueprint if settings.effort == "quick" else replace(blueprint, head_width=WIDEST_HEAD)
     guarded = settings.augment.guard and not is_pretrained
     erasing = survey.erasing_kinds(standardised=not name.startswith("compact-raw")) if guarded else []

@@ -64,11 +64,12 @@ def training_rows(store: Store, backbone: Backbone, hardware: Hardware, title: s
 
     computed_by = (
         weights_digest(backbone.prefix),
+        (blueprint.architecture, blueprint.arguments, blueprint.own_pooling),
         blueprint.mean,
         blueprint.std,
         hardware.device.type,
         hardware.precision,
         *([share] if share < 1 else []),
     )
-    folder = present_team().cached("features", cache.digest(store.digest, computed_by), features, fill)
+    folder = present_team().cached("features", cache.digest(store.hashes.tobytes(), computed_by), features, fill)
     return np.load(folder / "features.npy", mmap_mode="r")

@@ -2,14 +2,17 @@
 
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_module_registration_hook
 
-from acclimate.errors import AcclimateError
+from acclimate.errors import AcclimateError, some_of
 from acclimate.files import read_text
 from acclimate.nets.blueprint import Blueprint
 from acclimate.settings import unknown
@@ -17,6 +20,7 @@ from acclimate.settings import unknown
 # DINOv2 was trained at 518 pixels, but loses little at a tenth of the cost.
 DINO_PHOTO_SIZE = 168
 DINO_SMALL_IMAGE_SIZE = 112
+HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 
 
 class Trunk(nn.Module):
@@ -27,25 +31,33 @@ class Trunk(nn.Module):
 
     def __init__(self, model: Any, blueprint: Blueprint) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.own_pooling = model, blueprint.own_pooling
+        normed_later = not isinstance(getattr(model, "fc_norm", nn.Identity()), nn.Identity)
+        self.pools_by_token = getattr(model, "global_pool", None) == "token" and not normed_later
         self.register_buffer("mean", torch.tensor(blueprint.mean).view(1, -1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(blueprint.std).view(1, -1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         encoded = self.model.forward_features(((images - self.mean) / self.std).to(self.mean.dtype))
-        if leading := getattr(self.model, "num_prefix_tokens", 0) if encoded.ndim == 3 else 0:
-            parts = [encoded[:, 0], encoded[:, leading:].mean(1)]  # the class token and the mean patch
-        else:
-            parts = [self.model.forward_head(encoded, pre_logits=True)]
+        leading = getattr(self.model, "num_prefix_tokens", 0) if encoded.ndim == 3 else 0
+        parts = [
+            self.model.forward_head(encoded, pre_logits=True) if self.own_pooling or not leading else encoded[:, 0]
+        ]
+        # Beside a class token, the mean patch is a second summary for free, if the final norm has been applied to it.
+        if leading and (not self.own_pooling or self.pools_by_token):
+            parts.append(encoded[:, leading:].mean(1))
         return torch.cat([F.normalize(part.float()) * part.shape[1] ** 0.5 for part in parts], 1)
 
 
 def describe(name: str, image_size: int, small_images: bool, frozen: bool) -> Blueprint:
-    """The blueprint of a timm name or a folder, without fetching any weights."""
+    """The blueprint of a timm name, a name on the hub or a folder, without fetching any weights."""
     import timm
 
-    if Path(name).is_dir():
-        config = _local_config(Path(name))
+    if name.startswith(HUB_PREFIXES):
+        with _explained(name):
+            facts, architecture, arguments = timm.models.load_model_config_from_hf(name.partition(":")[2])
+    elif Path(name).expanduser().is_dir():
+        config = _local_config(Path(name := str(Path(name).expanduser())))
         architecture, arguments = config["architecture"], config.get("model_args", {})
         facts = config.get("pretrained_cfg", config)
     else:
@@ -68,6 +80,7 @@ def describe(name: str, image_size: int, small_images: bool, frozen: bool) -> Bl
         mean=list(facts.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
         std=list(facts.get("std", timm.data.IMAGENET_DEFAULT_STD)),
         licence=facts.get("license") or "unknown",
+        own_pooling=True,
     )
 
 
@@ -107,20 +120,65 @@ def pretrained_trunk(blueprint: Blueprint) -> Trunk:
     import timm
 
     name = blueprint.backbone
-    local = Path(name).is_dir()
+    with _explained(name), _missing_keys() as missing:
+        model = timm.create_model(
+            f"local-dir:{name}" if Path(name).is_dir() else name,
+            pretrained=True,
+            **{**blueprint.arguments, "num_classes": 0},
+        )
+    if missing:
+        raise AcclimateError(
+            f"The weights in {name} do not fit {blueprint.architecture}, which would keep random ones for "
+            f"{some_of(sorted(missing), 3)}. Save the timm model's own state_dict, with no prefix on its keys."
+        )
+    return Trunk(model, blueprint)
+
+
+@contextmanager
+def _missing_keys() -> Iterator[set[str]]:
+    """Collect the weights that a checkpoint lacks. Once it drops the classifier, timm loads leniently and only logs."""
+    missing: set[str] = set()
+    hooks = {}
+
+    def watch(module: nn.Module, *_: Any) -> None:
+        if module not in hooks:
+            hooks[module] = module.register_load_state_dict_post_hook(lambda _, keys: missing.update(keys.missing_keys))
+
+    try:
+        with register_module_module_registration_hook(watch):
+            yield missing
+    finally:
+        for hook in hooks.values():
+            hook.remove()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Say why a backbone could not be had, and what would help."""
+    import timm
+    from huggingface_hub import errors
+
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        model = timm.create_model(
-            f"local-dir:{name}" if local else name, pretrained=True, **{**blueprint.arguments, "num_classes": 0}
-        )
+        yield
     except Exception as error:  # each HTTP client and weight format has exceptions of its own
-        if local:
+        if Path(name).is_dir():
             raise AcclimateError(f"Could not load the backbone in {name}: {error}") from error
-        repository = timm.models.get_pretrained_cfg(name).hf_hub_id  # type: ignore[union-attr]
-        raise AcclimateError(
-            f"Could not get the weights of {name} from the Hugging Face hub ({type(error).__name__}). "
-            "Check the connection and try again. Without one, copy config.json and model.safetensors from "
-            f"https://huggingface.co/{repository} into a folder and pass --backbone FOLDER, "
-            "or train from scratch with --backbone compact."
-        ) from error
-    return Trunk(model, blueprint)
+        known = None if name.startswith(HUB_PREFIXES) else timm.models.get_pretrained_cfg(name)
+        page = f"https://huggingface.co/{known.hf_hub_id if known else name.partition(':')[2]}"
+        causes = [each for each in (error, error.__cause__, error.__context__) if each]
+        offline = errors.LocalEntryNotFoundError | errors.OfflineModeIsEnabled | ConnectionError | TimeoutError
+        if any(isinstance(each, errors.GatedRepoError) for each in causes):
+            reason = f"It is gated: accept its terms at {page}, and log in with hf auth login."
+        elif any(isinstance(each, errors.RepositoryNotFoundError) for each in causes):
+            reason = f"There is no {page}, or it is private."
+        elif any(
+            isinstance(each, offline) or type(each).__module__.startswith(("http", "requests")) for each in causes
+        ):
+            reason = (
+                f"Check the connection and try again. Without one, copy config.json and model.safetensors from {page} "
+                "into a folder and pass --backbone FOLDER, or train from scratch with --backbone compact."
+            )
+        else:
+            reason = f"{type(error).__name__}: {error}"
+        raise AcclimateError(f"Could not get {name} from the Hugging Face hub. {reason}") from error

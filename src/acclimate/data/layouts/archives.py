@@ -14,6 +14,7 @@ from acclimate.data.imageset import ImageSet, file_fingerprint
 from acclimate.errors import AcclimateError
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+UNPACKER_VERSION = 2  # raise it when unpacking changes, so that cached files are not reused
 MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 10**9
 MAX_MEMBERS = 2_000_000
@@ -29,7 +30,7 @@ def unpack(path: Path) -> Path:
     def fill(folder: Path) -> None:
         try:
             if path.suffix.lower() == ".zip":
-                with zipfile.ZipFile(path) as zipped:
+                with _open_zip(path) as zipped:
                     for member in list(_vetted(zipped.infolist(), path)):
                         member.filename = member.filename.replace("\\", "/")  # as some Windows tools write
                         zipped.extract(member, folder)
@@ -39,7 +40,21 @@ def unpack(path: Path) -> Path:
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
             raise AcclimateError(f"Could not unpack {path}: {str(error).splitlines()[0]}") from error
 
-    return cache.fetch("archives", file_fingerprint([path]), fill)
+    return cache.fetch("archives", cache.digest(UNPACKER_VERSION, file_fingerprint([path])), fill)
+
+
+def _open_zip(path: Path) -> zipfile.ZipFile:
+    """macOS and Linux write UTF-8 names without the flag that says so. The standard's own encoding is DOS's."""
+    try:
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(path)
+
+
+def check_zip(path: Path) -> None:
+    """Hold a file that is a zip inside, such as .npz or .xlsx, to the limits of an archive."""
+    with _open_zip(path) as zipped:
+        list(_vetted(zipped.infolist(), path))
 
 
 def named_after(path: Path, folder: Path, images: ImageSet) -> ImageSet:

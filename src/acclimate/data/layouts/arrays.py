@@ -1,4 +1,4 @@
-"""Images already in memory: arrays, tensors, Pillow images, torch datasets and .npz files."""
+"""Images already in memory: arrays, tensors, Pillow images, datasets, data frames and .npz files."""
 
 import os
 import zipfile
@@ -11,20 +11,33 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from acclimate.data.imageset import LABELLED_ROLES, ImageSet, Label, Role, as_label, file_fingerprint, joined
-from acclimate.data.layouts.archives import ALWAYS_ALLOWED_BYTES, MAX_EXPANSION
-from acclimate.data.layouts.splits import chosen_split, split_in
+from acclimate.data.classes import as_label, is_missing
+from acclimate.data.imageset import ImageSet, file_fingerprint, joined
+from acclimate.data.layouts import datasets
+from acclimate.data.layouts.archives import check_zip
+from acclimate.data.layouts.manifests import Listing
+from acclimate.data.layouts.purpose import Purpose
+from acclimate.data.layouts.splits import open_split, split_in
+from acclimate.data.layouts.table_files import frame_table, is_frame
+from acclimate.data.raster import CHANNELS
 from acclimate.data.tables import LABEL_COLUMNS
 from acclimate.errors import AcclimateError, some_of
 
-CHANNELS = (1, 3, 4)
+
+def as_list_if_column(value: Any) -> Any:
+    """A Series, whose index must not be taken for positions, or an array of paths or of objects."""
+    if is_frame(value):
+        is_one_column = len(value.columns) == 1 and len((table := frame_table(value)).header) == 1
+        return table.column(0) if is_one_column else value
+    is_vector = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "UOT"
+    return list(value) if is_vector or (hasattr(value, "to_list") and hasattr(value, "dtype")) else value
 
 
 def is_image(value: Any) -> bool:
     """Whether a member of a list is one image, rather than a set of them."""
     if isinstance(value, Image.Image | bytes):
         return True
-    shape = list(getattr(value, "shape", ()))
+    shape = list(value.shape) if hasattr(value, "dtype") else []
     return len(shape) == 2 or (len(shape) == 3 and (shape[0] in CHANNELS or shape[2] in CHANNELS))
 
 
@@ -36,11 +49,13 @@ def is_pair(value: Any) -> bool:
     """Whether this is (images, labels), rather than two sets or two images."""
     if not (isinstance(value, tuple | list) and len(value) == 2 and all(map(_is_sized, value))):
         return False
-    images, labels = value
+    images, labels = map(as_list_if_column, value)
+    if is_frame(labels):
+        return False
     if hasattr(labels, "ndim"):
         return bool(labels.ndim == 1 or (labels.ndim == 2 and not is_image(images)))
     return isinstance(labels, Sequence) and all(
-        isinstance(each, str | int | float | np.generic | None) for each in labels
+        isinstance(each, str | int | np.generic | float) or is_missing(each) for each in labels
     )
 
 
@@ -68,9 +83,20 @@ def open_in_memory(given: Any, labelled: bool) -> ImageSet:
     return ImageSet(
         f"the {type(given).__name__}",
         [str(row) for row in range(count)],
-        lambda rows: (_image_at(given, row) for row in rows),
-        _dataset_labels(given) if labelled else None,
+        lambda rows: (datasets.image_at(given, row) for row in rows),
+        datasets.labels_of(given) if labelled else None,
     )
+
+
+def open_frame(frame: Any, purpose: Purpose) -> ImageSet:
+    """A table whose paths are relative to the working folder, or which holds the images themselves."""
+    table = frame_table(frame)
+    listing = Listing.of(table, "the DataFrame", purpose.labelled)
+    cells = table.column(table.path_column(listing.origin) or 0)
+    if not cells or are_paths(cells):
+        return listing.open(purpose)
+    images = replace(open_in_memory(cells, labelled=False), origin=listing.origin)
+    return replace(listing, paths=list(images.names)).open(purpose, images)
 
 
 def _as_batch(array: Any) -> Any:
@@ -80,66 +106,30 @@ def _as_batch(array: Any) -> Any:
         if len(shape) == 2 and max(shape) > 8 * min(shape):
             raise AcclimateError(f"An array of shape {shape} looks flattened. Reshape it to (images, height, width).")
         return array[None]
-    if len(shape) != 3 and not (len(shape) == 4 and min(shape[1], shape[3]) <= 4):
+    if len(shape) not in (3, 4):
         raise AcclimateError(
             f"An array of shape {shape} is not a batch of images: (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
     return array
 
 
-def _split(item: Any) -> tuple[Any, Any]:
-    """A dataset's item as its image and its label, if it has one."""
-    if isinstance(item, Mapping):
-        image = next((item[key] for key in ("image", "img", "pixel_values") if key in item), None)
-        return image, next((item[key] for key in LABEL_COLUMNS if key in item), None)
-    if isinstance(item, tuple | list):
-        return item[0], item[1] if len(item) > 1 else None
-    return item, None
-
-
-def _image_at(dataset: Any, row: int) -> Any:
-    """In a form that can be sent to a worker."""
-    try:
-        image = _split(dataset[row])[0]
-    except OSError as error:  # a dataset opens its own files, and a damaged one must cost only its row
-        return OSError(str(error))
-    if hasattr(image, "detach"):
-        image = image.detach().cpu()
-        return (image.float() if image.is_floating_point() else image).numpy()
-    return os.fspath(image) if isinstance(image, os.PathLike) else image
-
-
-def _dataset_labels(dataset: Any) -> list[Label | None]:
-    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):  # a Subset
-        labels = _dataset_labels(dataset.dataset)
-        return [labels[index] for index in dataset.indices]
-    if hasattr(dataset, "datasets"):  # a ConcatDataset, whose parts may number their classes differently
-        return [label for part in dataset.datasets for label in _dataset_labels(part)]
-    renumbered = getattr(dataset, "target_transform", None) is not None
-    # torchvision lists its labels, which saves decoding every image just to learn them.
-    values = None if renumbered else getattr(dataset, "targets", None)
-    if values is None:
-        values = (_split(dataset[row])[1] for row in range(len(dataset)))
-    names = dict(enumerate(map(as_label, () if renumbered else getattr(dataset, "classes", ()))))
-    return [names.get(label, label) if isinstance(label, int) else label for label in map(as_label, values)]
-
-
-def open_npz(path: Path, role: Role) -> ImageSet:
+def open_npz(path: Path, purpose: Purpose) -> ImageSet:
     """Arrays of three or four dimensions are images; a vector of the same length and split is their labels."""
     try:
-        with zipfile.ZipFile(path) as zipped:
-            size = sum(member.file_size for member in zipped.infolist())
-        if size > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size):
-            raise ValueError(f"it expands past the limit of {MAX_EXPANSION} times its size")
+        check_zip(path)
         with np.load(path, allow_pickle=False) as file:
             arrays = {key: np.asarray(file[key]) for key in file}
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise AcclimateError(f"Could not read {path}: {error}.") from error
-    keys = chosen_split([key for key, array in arrays.items() if array.ndim in (3, 4)], split_in, role, path)
-    if not keys or len(keys) > len(set(map(split_in, keys))):
-        raise AcclimateError(f"{path} needs exactly one array of images. It has: {some_of(arrays)}.")
-    images = joined([_npz_part(arrays, key, path, role in LABELLED_ROLES) for key in keys])
-    return replace(images, origin=str(path), fingerprint=lambda: f"{file_fingerprint([path])}{keys}")
+
+    def open_part(keys: list[str]) -> ImageSet:
+        if not keys or len(keys) > len(set(map(split_in, keys))):
+            raise AcclimateError(f"{path} needs exactly one array of images. It has: {some_of(arrays)}.")
+        images = joined([_npz_part(arrays, key, path, purpose.labelled) for key in keys])
+        return replace(images, origin=str(path), fingerprint=lambda: f"{file_fingerprint([path])}{keys}")
+
+    image_keys = [key for key, array in arrays.items() if array.ndim in (3, 4)]
+    return open_split(image_keys, map(split_in, image_keys), open_part, purpose)
 
 
 def _npz_part(arrays: dict[str, np.ndarray], key: str, path: Path, labelled: bool) -> ImageSet:

@@ -1,107 +1,112 @@
-"""Files that list images: CSV, TSV, JSON lines, and plain `path label` lists."""
+"""Tables that list images, and plain `path label` lists."""
 
-import json
 import os
 import re
-import unicodedata
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from acclimate import progress
-from acclimate.data.decode import IMAGE_SUFFIXES
-from acclimate.data.imageset import ImageSet, as_label, file_set
-from acclimate.data.tables import LABEL_COLUMNS, PATH_COLUMNS, Table, find_column, read_table
+from acclimate.data.classes import Label, as_label
+from acclimate.data.formats import IMAGE_SUFFIXES
+from acclimate.data.imageset import ImageSet, file_set
+from acclimate.data.layouts import table_files
+from acclimate.data.layouts.label_columns import labels_in, without_decimal_zeros
+from acclimate.data.layouts.purpose import Purpose
+from acclimate.data.layouts.splits import open_split, split_in
+from acclimate.data.layouts.walk import located
+from acclimate.data.tables import PATH_COLUMNS, Table, find_column
 from acclimate.errors import AcclimateError, some_of
 from acclimate.files import read_text
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list")
+SUFFIXES = (*table_files.SUFFIXES, ".txt", ".lst", ".list")
+SPLIT_COLUMNS = ("split", "subset", "set", "data_set", "partition")
 _ENDINGS = "|".join(map(re.escape, IMAGE_SUFFIXES))
 # The last ending wins, since a folder may be called "a.jpg copies".
 LIST_LINE = re.compile(rf"""^["']?(.*(?:{_ENDINGS}))["']?(\s.*)?$""", re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
-Entries = list[tuple[str, Any]]  # path as written, label
 
+@dataclass(frozen=True)
+class Listing:
+    origin: str
+    paths: list[str]
+    splits: list[str | None]
+    labels: list[Label | None] | None = None
+    guessed: bool = False  # no column is named as the label
+    remarks: list[str] = field(default_factory=list)
 
-def open_manifest(path: Path, labelled: bool) -> ImageSet:
-    text = read_text(path)
-    if path.suffix.lower() == ".jsonl":
-        entries = _table_entries(_json_table(text, path), path, labelled)
-    elif table := read_table(text, path):
-        entries = _table_entries(table, path, labelled)
-    else:
-        entries = _list_entries(text, path, labelled)
-    paths = [_located(path.parent, name) for name, _ in entries]
-    if paths and not any(map(os.path.exists, paths)):
-        raise AcclimateError(
-            f"None of the images that {path} lists exists; the first is {paths[0]}. "
-            "Paths are read relative to the list's own folder."
+    @classmethod
+    def of(cls, table: Table, origin: str, labelled: bool) -> "Listing":
+        """With the paths as they are written."""
+        path_column = table.path_column(origin)
+        if path_column is None:
+            raise AcclimateError(f"{origin} has no path column. Name one {some_of(PATH_COLUMNS[:3])}.")
+        for line, row in table.rows.items():
+            if row[path_column] is None or (isinstance(row[path_column], str) and not row[path_column]):
+                raise AcclimateError(f"{origin}, line {line}: the path is empty.")
+        split_column, splits = _splits_in(table, origin)
+        listing = cls(
+            origin,
+            [str(name) if isinstance(name, str | int | os.PathLike) else "" for name in table.column(path_column)],
+            splits,
         )
-    return file_set(str(path), paths, [as_label(label) for _, label in entries] if labelled else None)
+        found = labels_in(table, [path_column, split_column], origin) if labelled else None
+        return replace(listing, **vars(found)) if found else listing
+
+    def beside(self, table: Path) -> "Listing":
+        paths = located(self.paths, table, self.splits)
+        if paths and not any(map(os.path.exists, paths)):
+            raise AcclimateError(
+                f"None of the images that {table} lists exists; the first is {paths[0]}. Paths are read relative "
+                "to the list's own folder, with or without their extension."
+            )
+        return replace(self, paths=paths)
+
+    def vetted(self) -> "Listing":
+        """Called once the listing is going to be used."""
+        seen: dict[str, Label] = {}
+        for path, label in zip(self.paths, self.labels or (), strict=False):
+            if label is not None and seen.setdefault(path, label) != label:
+                raise AcclimateError(f"{self.origin} gives {path} two labels, {seen[path]!r} and {label!r}. Keep one.")
+        for remark in self.remarks:
+            progress.warn(remark)
+        return self
+
+    def open(self, purpose: Purpose, images: ImageSet | None = None) -> ImageSet:
+        whole = replace(images or file_set(self.origin, self.paths), labels=self.vetted().labels)
+        return open_split(range(len(whole)), self.splits, whole.subset, purpose)
 
 
-def _located(folder: Path, name: str) -> str:
-    path = os.path.normpath(folder / name.replace("\\", "/"))
-    if path.isascii():
-        return path
-    # A list and a disk may spell the same accent in different ways.
-    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
-    return next(filter(os.path.exists, spellings), path)
+def _splits_in(table: Table, origin: str) -> tuple[int | None, list[str | None]]:
+    for name in SPLIT_COLUMNS:
+        if (column := find_column(table.header, [name], origin)) is not None:
+            splits = {cell: split_in(str(cell)) for cell in map(str, table.column(column))}
+            if any(splits.values()):
+                return column, [splits[str(cell)] or (str(cell) if cell else None) for cell in table.column(column)]
+    return None, [None] * len(table.rows)
 
 
-def _json_table(text: str, path: Path) -> Table:
-    records = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.strip():
-                records[number] = dict(json.loads(line))
-        except (ValueError, TypeError):
-            raise AcclimateError(f"{path}, line {number}: not a JSON object.") from None
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    return Table(header, {number: [record.get(key) for key in header] for number, record in records.items()})
+def open_manifest(path: Path, purpose: Purpose) -> ImageSet:
+    if table := table_files.load_table(path):
+        listing = Listing.of(table, str(path), purpose.labelled)
+    elif path.suffix.lower() == ".xlsx" or not (listing := _plain_list(path, purpose.labelled)).paths:
+        raise AcclimateError(f"{path} lists no images. It needs a column named path, or one of image names.")
+    return listing.beside(path).open(purpose)
 
 
-def _table_entries(table: Table, path: Path, labelled: bool) -> Entries:
-    path_column = find_column(table.header, PATH_COLUMNS, path)
-    if path_column is None:
-        raise AcclimateError(f"{path} has no path column. Name one {some_of(PATH_COLUMNS[:3])}.")
-    label_column = _label_column(table, path_column, path) if labelled else None
-    entries = []
-    for number, row in table.rows.items():
-        label = None if label_column is None else row[label_column]
-        if isinstance(label, list | dict):
-            raise AcclimateError(f"{path}, line {number}: an image needs one label, not {label}.")
-        if not row[path_column]:
-            raise AcclimateError(f"{path}, line {number}: the path is empty.")
-        entries.append((str(row[path_column]), label))
-    return entries
-
-
-def _label_column(table: Table, path_column: int, path: Path) -> int | None:
-    column = find_column(table.header, LABEL_COLUMNS, path)
-    if column is not None:
-        return column
-    others = [index for index, name in enumerate(table.header) if name and index != path_column]
-    if len(others) > 1:
-        names = some_of(table.header[index] for index in others)
-        raise AcclimateError(f"{path}: which column holds the labels ({names})? Name it label.")
-    if not others:
-        return None
-    progress.warn(f"{path} has no column named label, so its column {table.header[others[0]]!r} is used.")
-    return others[0]
-
-
-def _list_entries(text: str, path: Path, labelled: bool) -> Entries:
-    entries: Entries = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+def _plain_list(path: Path, labelled: bool) -> Listing:
+    names, labels = [], []
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         if not line or line.startswith("# "):
             continue
         if match := LIST_LINE.match(line):
-            name, rest = match[1], match[2] or ""
-            entries.append((name, _list_label(name, rest, f"{path}, line {number}") if labelled else None))
-        elif entries or (path.parent / line.split()[0]).is_file():  # anything else, at the top, is a title
+            names.append(match[1])
+            labels.append(
+                as_label(_list_label(match[1], match[2] or "", f"{path}, line {number}")) if labelled else None
+            )
+        elif names or (path.parent / line.split()[0]).is_file():  # anything else, at the top, is a title
             raise AcclimateError(f"{path}, line {number}: {line[:80]!r} does not start with an image's path.")
-    return entries
+    return Listing(str(path), names, [None] * len(names), without_decimal_zeros(labels) if labelled else None)
 
 
 def _list_label(name: str, rest: str, place: str) -> str | None:

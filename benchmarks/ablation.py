@@ -22,11 +22,11 @@ from acclimate import losses
 from acclimate.data.domains import Batch
 from acclimate.methods import register
 from acclimate.methods.auto import Auto, AutoOptions
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses
 from acclimate.nets.heads import perceptron
 from acclimate.nets.network import Output
 from acclimate.settings import Settings
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses
 
 
 def watched(network: nn.Module, compute: Callable[[], Losses]) -> tuple[Output, Losses]:
@@ -42,7 +42,7 @@ class WithIdea(Auto):
 
     def __init__(self, job: Job, options: AutoOptions) -> None:
         super().__init__(job, options)
-        for network in (self.network, self.unadapted, *self.students):
+        for network in {self.network, self.unadapted, self.anchor, *self.students}:
             self.equip(network)
 
     def equip(self, network: nn.Module) -> None:
@@ -53,7 +53,7 @@ class WithIdea(Auto):
 
     def joint_losses(self, network: nn.Module, batch: Batch) -> Losses:
         output, terms = watched(network, partial(super().joint_losses, network, batch))
-        labels = torch.cat([batch.source.labels, self.pseudo_labels[batch.target.index]])
+        labels = torch.cat([batch.source.labels, self.pseudo.labels[batch.target.index]])
         return {**terms, self.name: self.term(network, output.features, labels, batch)}
 
 
@@ -101,9 +101,10 @@ class Specialist(Auto):
         super().__init__(job, options)
         self.specialist = copy.deepcopy(self.network)
 
-    def after_warm_up(self) -> None:
-        super().after_warm_up()
-        self.specialist.load_state_dict(self.network.state_dict())
+    def relabel(self, network: nn.Module, progress: float) -> None:
+        if progress == 0:
+            self.specialist.load_state_dict(self.network.state_dict())
+        super().relabel(network, progress)
 
     def trained(self) -> list[nn.Module]:
         return [self.network, self.specialist]
@@ -113,7 +114,7 @@ class Specialist(Auto):
         shared, own = output.halves()[1].logits, self.specialist(batch.both.chunk(2)[1]).logits
         return {
             **terms,
-            "specialist": self.cross_entropy(own, self.pseudo_labels[batch.target.index]),
+            "specialist": self.cross_entropy(own, self.pseudo.labels[batch.target.index]),
             "similarity": 0.1 * (losses.similarity(shared, own) + losses.similarity(own, shared)),
         }
 
@@ -124,8 +125,8 @@ class NoStudent(Auto):
 
     name = "no-student"
 
-    def _plan_students(self) -> None:
-        pass
+    def __init__(self, job: Job, options: AutoOptions) -> None:
+        super().__init__(replace(job, budget=replace(job.budget, teacher=None)), options)
 
 
 @register
@@ -134,7 +135,7 @@ class NoCentring(Auto):
     defaults = AutoOptions(centring=0.0)
 
 
-ROWS = ("auto", "separability", "discriminator", "clustering", "specialist", "no-student", "no-centring", "no-views")
+ROWS = ("auto", "separability", "discriminator", "clustering", "specialist", "no-student", "no-centring", "no-crops")
 
 
 def main() -> None:
@@ -150,9 +151,9 @@ def main() -> None:
         case = load_case(task, arguments.data, Settings(effort=arguments.effort))
         for row in arguments.rows:
             started, scores = time.monotonic(), []
-            name, problem = ("auto", replace(case.problem, closer=())) if row == "no-views" else (row, case.problem)
+            name, arrays = ("auto", replace(case.arrays, crops=())) if row == "no-crops" else (row, case.arrays)
             for seed in range(arguments.seeds):
-                method, _ = problem.train(Settings(name, effort=arguments.effort, seed=seed))
+                method, _ = arrays.train(Settings(name, effort=arguments.effort, seed=seed))
                 predicted = method.job.infer(method.delivered(), method.job.target)[0].argmax(1).cpu().numpy()
                 scores.append(100 * (predicted == case.truth).mean())
             seconds = (time.monotonic() - started) / arguments.seeds

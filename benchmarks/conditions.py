@@ -8,11 +8,11 @@ import numpy as np
 from accuracy import TASKS
 from PIL import Image, ImageDraw, ImageFilter
 
-from acclimate.data.classes import class_numbers
+from acclimate.data.classes import match_classes
 from acclimate.data.layouts import open_images
-from acclimate.problem import Problem
+from acclimate.pipeline.sources import LabelledSource
+from acclimate.pipeline.train import TrainingData
 from acclimate.settings import Settings
-from acclimate.task import Task
 
 MADE_UP = "arrows"
 SKETCHED = "amazon-sketch"
@@ -20,23 +20,21 @@ SKETCHED = "amazon-sketch"
 
 @dataclass(frozen=True)
 class Case:
-    problem: Problem
+    arrays: TrainingData
     truth: np.ndarray  # the target's classes, for scoring only; -1 for an image of no known class
 
     def with_target(self, kept: np.ndarray) -> "Case":
-        problem = self.problem
-        closer = [each[kept] for each in problem.closer]
-        return Case(replace(problem, target=problem.target[kept], closer=closer), self.truth[kept])
+        arrays = self.arrays
+        crops = [each[kept] for each in arrays.crops]
+        return Case(replace(arrays, target=arrays.target[kept], crops=crops), self.truth[kept])
 
     def with_source(self, kept: np.ndarray) -> "Case":
-        problem = self.problem
-        return Case(
-            replace(problem, source=problem.source[kept], source_labels=problem.source_labels[kept]), self.truth
-        )
+        arrays = self.arrays
+        return Case(replace(arrays, source=arrays.source[kept], source_labels=arrays.source_labels[kept]), self.truth)
 
     def class_ranks(self, random: np.random.Generator) -> np.ndarray:
         """Each class's place, from 0 to 1, in a random order."""
-        return random.permutation(np.linspace(0, 1, len(self.problem.classes)))
+        return random.permutation(np.linspace(0, 1, len(self.arrays.classes)))
 
 
 def arrows(random: np.random.Generator, target: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -83,8 +81,10 @@ def load_case(name: str, data: Path, settings: Settings) -> Case:
     else:
         given = [data / folder for folder in TASKS[name]]
     source, target = (open_images(each, "source") for each in given)
-    task = Task.prepare(source, open_images(target, "target"), settings)
-    return Case(task.problem_for(settings), class_numbers(target.labels, task.classes)[task.target.rows])
+    task = LabelledSource(source).prepare(open_images(target, "target"), settings)
+    matched = match_classes(target.labels, task.classes)
+    truth = np.where(matched.known, matched.numbers, -1)
+    return Case(task.arrays_for(settings), truth[task.target.rows])
 
 
 def as_it_is(case: Case, random: np.random.Generator) -> Case:
@@ -108,8 +108,8 @@ def one_class(case: Case, random: np.random.Generator) -> Case:
 def two_uneven_classes(case: Case, random: np.random.Generator) -> Case:
     """An eighth of the classes become one class, and the rest another."""
     merged = (case.class_ranks(random) <= 1 / 8).astype(int)
-    problem = replace(case.problem, source_labels=merged[case.problem.source_labels], classes=["common", "rare"])
-    return Case(problem, merged[case.truth])
+    arrays = replace(case.arrays, source_labels=merged[case.arrays.source_labels], classes=["common", "rare"])
+    return Case(arrays, merged[case.truth])
 
 
 def unknown_classes(case: Case, random: np.random.Generator) -> Case:
@@ -121,10 +121,10 @@ def unknown_classes(case: Case, random: np.random.Generator) -> Case:
     kept = [
         random.permutation(np.flatnonzero(mask))[:count] for mask, count in ((strange, wanted), (~strange, 4 * wanted))
     ]
-    case = case.with_source(known[case.problem.source_labels]).with_target(np.sort(np.concatenate(kept)))
-    classes = [name for name, keep in zip(case.problem.classes, known, strict=True) if keep]
+    case = case.with_source(known[case.arrays.source_labels]).with_target(np.sort(np.concatenate(kept)))
+    classes = [name for name, keep in zip(case.arrays.classes, known, strict=True) if keep]
     return Case(
-        replace(case.problem, source_labels=numbers[case.problem.source_labels], classes=classes), numbers[case.truth]
+        replace(case.arrays, source_labels=numbers[case.arrays.source_labels], classes=classes), numbers[case.truth]
     )
 
 
@@ -133,19 +133,19 @@ def fifty_images(case: Case, random: np.random.Generator) -> Case:
 
 
 def no_shift(case: Case, random: np.random.Generator) -> Case:
-    moved = random.random(len(case.problem.source)) < 1 / 3
-    case = Case(replace(case.problem, target=case.problem.source[moved], closer=()), case.problem.source_labels[moved])
+    moved = random.random(len(case.arrays.source)) < 1 / 3
+    case = Case(replace(case.arrays, target=case.arrays.source[moved], crops=()), case.arrays.source_labels[moved])
     return case.with_source(~moved)
 
 
 def wrong_labels(case: Case, random: np.random.Generator) -> Case:
-    labels, classes = case.problem.source_labels, len(case.problem.classes)
+    labels, classes = case.arrays.source_labels, len(case.arrays.classes)
     offsets = random.integers(1, classes, len(labels)) * (random.random(len(labels)) < 0.1)
-    return Case(replace(case.problem, source_labels=(labels + offsets) % classes), case.truth)
+    return Case(replace(case.arrays, source_labels=(labels + offsets) % classes), case.truth)
 
 
 def five_a_class(case: Case, random: np.random.Generator) -> Case:
-    labels = case.problem.source_labels
+    labels = case.arrays.source_labels
     kept = [random.permutation(np.flatnonzero(labels == label))[:5] for label in np.unique(labels)]
     return case.with_source(np.sort(np.concatenate(kept)))
 

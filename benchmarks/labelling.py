@@ -14,14 +14,15 @@ from conditions import TASKS, Case, load_case
 
 from acclimate.assess.assessment import Assessment, assess
 from acclimate.assess.selection import random_rows, worth_labelling
+from acclimate.data.rows import RowLabels
 from acclimate.settings import Settings
 
 
 def trained(case: Case, rows: list[int], settings: Settings) -> tuple[Assessment, np.ndarray]:
     """The assessment, and which target images come out right, when these rows are labelled."""
-    problem = replace(case.problem, reviewed={row: int(case.truth[row]) for row in sorted(rows)})
-    method, _ = problem.train(settings)
-    assessment = assess(problem, method)
+    arrays = replace(case.arrays, answers=RowLabels.of_answers({row: case.truth[row] for row in rows}, len(case.truth)))
+    method, _ = arrays.train(settings)
+    assessment = assess(method)
     return assessment, method.job.infer(assessment.network, method.job.target)[0].argmax(1).cpu().numpy() == case.truth
 
 
@@ -34,11 +35,11 @@ def main() -> None:
     print("| task | scored on | no labels | 100 random | 100 chosen |\n|---|---|---|---|---|")
     for task in arguments.tasks:
         case, whole, rest = load_case(task, arguments.data, Settings(effort="quick")), [], []
-        count, frozen = len(case.truth), case.problem.backbone.blueprint.frozen
+        count = len(case.truth)
         for seed in range(arguments.seeds):
             settings = Settings(effort="quick", seed=seed)
             assessment, unaided = trained(case, [], settings)
-            chosen = worth_labelling(assessment, set(random_rows(count)), frozen)
+            chosen = worth_labelling(assessment, set(random_rows(count)))
             random = np.random.default_rng(seed).permutation(count)[: len(chosen)].tolist()
             right = np.array([unaided, *(trained(case, rows, settings)[1] for rows in (random, chosen))])
             whole.append(right.mean(1))

@@ -30,21 +30,21 @@ def adapt_images(folder: Path) -> None:
 
 def adapt_features(folder: Path) -> None:
     from acclimate.assess.assessment import assess
-    from acclimate.hardware import choose_hardware
+    from acclimate.data.reading import Reading
     from acclimate.model import Model
-    from acclimate.nets import choice, pretrained
-    from acclimate.nets.backbone import Backbone
-    from acclimate.predictions import Predictions
-    from acclimate.problem import Problem
+    from acclimate.model.predictions import Predictions
+    from acclimate.pipeline.train import TrainingData
+    from acclimate.runtime.hardware import choose_hardware
     from acclimate.settings import Settings
+    from acclimate.tracks import frozen, pretrained, track_for
 
     source, target = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("source", "target"))
-    backbone, hardware = Backbone(pretrained.describe(choice.SMALL_DINO, 0, False, True)), choose_hardware()
-    problem = Problem(source, np.arange(len(source)) % CLASSES, target, list(range(CLASSES)), backbone, hardware)
-    method, _ = problem.train(Settings(effort="quick"))
-    judged = assess(problem, method)
-    model = Model(method.backbone_of(judged.network), judged.network, problem.classes, judged.profile, hardware)
-    Predictions.of(map(model.score_inputs, method.job.target.batches(backbone.blueprint.network_batch)))
+    backbone, hardware = track_for(pretrained.describe(frozen.SMALL_DINO, 0, False, True)), choose_hardware()
+    arrays = TrainingData(source, np.arange(len(source)) % CLASSES, target, list(range(CLASSES)), backbone, hardware)
+    method, _ = arrays.train(Settings(effort="quick"))
+    judged = assess(method)
+    model = Model(method.track_of(judged.network), judged.network, arrays.classes, judged.profile, hardware, Reading())
+    Predictions.of(map(model.score_inputs, method.job.target.batches(backbone.batch_size)))
 
 
 def write_images(folder: Path, count: int) -> None:

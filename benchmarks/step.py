@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from acclimate.hardware import choose_hardware
-from acclimate.nets.backbone import Backbone
-from acclimate.nets.blueprint import Blueprint
-from acclimate.problem import Problem
+from acclimate.pipeline.train import TrainingData
+from acclimate.runtime.hardware import choose_hardware
 from acclimate.settings import Settings
+from acclimate.tracks import track_for
+from acclimate.tracks.blueprint import Blueprint
 from acclimate.training.stepper import Stepper
 
 STEPS = 100
@@ -39,8 +39,8 @@ def matrix_rate() -> float:
 def main() -> None:
     random = np.random.default_rng(0)
     images, labels = random.integers(256, size=(20_000, 32, 32, 3), dtype=np.uint8), random.integers(10, size=5000)
-    problem = Problem(images[:5000], labels, images, list(range(10)), Backbone(Blueprint("compact", 32)), HARDWARE)
-    method, peak = problem.new_method(Settings()).to(HARDWARE.device).train(), matrix_rate()
+    arrays = TrainingData(images[:5000], labels, images, list(range(10)), track_for(Blueprint("compact", 32)), HARDWARE)
+    method, peak = arrays.new_method(Settings()).to(HARDWARE.device).train(), matrix_rate()
     print(f"{HARDWARE.device}, {HARDWARE.precision}: matrix products at {peak / 1e9:,.0f} GFLOP/s\n")
     print("| stage | ms | GFLOP/s | share of that rate | ms without the graph |\n|---|---|---|---|---|")
     all_work = all_seconds = 0.0

@@ -27,12 +27,12 @@ METHODS = ("source-only", "auto")
 
 def run(case: Case, method: str, seed: int, effort: str) -> dict:
     started = time.monotonic()
-    trained, _ = case.problem.train(Settings(method=method, effort=effort, seed=seed))
-    assessment = assess(case.problem, trained)
+    trained, _ = case.arrays.train(Settings(method=method, effort=effort, seed=seed))
+    assessment = assess(trained)
     predicted = trained.job.infer(assessment.network, trained.job.target)[0].argmax(1).cpu().numpy()
     return {
         "accuracy": float((predicted == case.truth).mean()),
-        "frozen": case.problem.backbone.blueprint.frozen,
+        "frozen": case.arrays.track.blueprint.frozen,
         "adapted": assessment.adapted,
         "evidence": asdict(assessment.evidence),
         "seconds": time.monotonic() - started,

@@ -19,14 +19,15 @@ from accuracy import TASKS
 from peers import BATCH, Classifier, timm_features, train_skada
 from torch import Tensor, nn
 
-from acclimate.data.classes import class_numbers
-from acclimate.data.domains import as_input
+from acclimate.data.classes import match_classes
+from acclimate.data.domains import as_images
 from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts import open_images
-from acclimate.monitor import Monitor
 from acclimate.nets.compact import CompactEncoder
+from acclimate.pipeline.monitor import Monitor
+from acclimate.pipeline.prepare import DecodedData
+from acclimate.pipeline.sources import LabelledSource
 from acclimate.settings import Augmentation, Settings, changed
-from acclimate.task import Task
 from acclimate.training.stepper import Stepper
 
 QUICK = Settings(effort="quick")
@@ -40,14 +41,14 @@ SECONDS_BETWEEN_SCORES = 10
 
 
 def pixels(rows: object) -> Tensor:
-    return as_input(torch.tensor(rows)).contiguous()
+    return as_images(torch.tensor(rows)).contiguous()
 
 
-def compact_classifier(task: Task) -> Classifier:
-    return Classifier(CompactEncoder(), task.backbone.new_network(2).width, len(task.classes))
+def compact_classifier(task: DecodedData) -> Classifier:
+    return Classifier(CompactEncoder(), task.track.new_network(2).width, len(task.classes))
 
 
-def skada_rate(task: Task) -> float:
+def skada_rate(task: DecodedData) -> float:
     ticks = []
 
     def go_on() -> bool:
@@ -55,13 +56,13 @@ def skada_rate(task: Task) -> float:
         return len(ticks) <= WARM_STEPS + TIMED_STEPS
 
     train_skada(
-        compact_classifier(task), pixels(task.problem.source), task.source_labels, pixels(task.target.pixels), go_on
+        compact_classifier(task), pixels(task.arrays.source), task.source_labels, pixels(task.target.pixels), go_on
     )
     return 2 * BATCH * TIMED_STEPS / (ticks[-1] - ticks[WARM_STEPS])
 
 
-def acclimate_rate(task: Task) -> float:
-    method = task.problem.new_method(PLAIN_DANN).train()
+def acclimate_rate(task: DecodedData) -> float:
+    method = task.arrays.new_method(PLAIN_DANN).train()
     stepper = Stepper(method, method.stages()[-1])
     stepper.run(0, WARM_STEPS)
     started = time.monotonic()
@@ -71,7 +72,7 @@ def acclimate_rate(task: Task) -> float:
 
 def print_throughput(source: ImageSet, target: ImageSet) -> None:
     """The three take turns, as a shared machine's speed drifts."""
-    native, plain = (Task.prepare(source, target, Settings(precision=each)) for each in ("auto", "float32"))
+    native, plain = (LabelledSource(source).prepare(target, Settings(precision=each)) for each in ("auto", "float32"))
     names = "skada, float32", f"Acclimate, {native.hardware.precision}", "Acclimate, float32"
     turns = np.array([[skada_rate(plain), acclimate_rate(native), acclimate_rate(plain)] for _ in range(TURNS)])
     print(
@@ -84,8 +85,8 @@ def print_throughput(source: ImageSet, target: ImageSet) -> None:
 
 def skada_best(source: ImageSet, target: ImageSet, scored: ImageSet, limit: float) -> tuple[float, float]:
     """Its best accuracy within `limit` seconds, and when it first had it."""
-    task = Task.prepare(source, target, QUICK)
-    blueprint = task.backbone.blueprint
+    task = LabelledSource(source).prepare(target, QUICK)
+    blueprint = task.track.blueprint
     if blueprint.frozen:
         files = [Path(name) for each in (source, target) for name in each.names]
         features, spent = timm_features(blueprint.backbone, blueprint.image_size, files)
@@ -98,7 +99,7 @@ def skada_best(source: ImageSet, target: ImageSet, scored: ImageSet, limit: floa
             pixels, (task.source.pixels, task.target.pixels, monitor.domain.rows.numpy())
         )
         labels, truth = task.source.labels(), monitor.labels
-    truth, curve, resumed = class_numbers(truth, task.classes), [], time.monotonic()
+    truth, curve, resumed = match_classes(truth, task.classes).numbers, [], time.monotonic()
 
     def go_on() -> bool:
         nonlocal spent, resumed
@@ -110,7 +111,7 @@ def skada_best(source: ImageSet, target: ImageSet, scored: ImageSet, limit: floa
             resumed = time.monotonic()
         return spent < limit
 
-    train_skada(classifier, source_rows, class_numbers(labels, task.classes), target_rows, go_on)
+    train_skada(classifier, source_rows, match_classes(labels, task.classes).numbers, target_rows, go_on)
     return max(curve, key=lambda point: point[0])
 
 
@@ -118,16 +119,16 @@ def acclimate_reaching(
     accuracy: float, source: ImageSet, target: ImageSet, scored: ImageSet
 ) -> tuple[float, float, dict]:
     """The accuracy, seconds and settings of the first budget that is good enough, or of the last."""
-    photos = Task.prepare(source, target, QUICK).backbone.blueprint.frozen
+    photos = LabelledSource(source).prepare(target, QUICK).track.blueprint.frozen
     for budget in PHOTO_BUDGETS if photos else DIGIT_BUDGETS:
         settings = changed(QUICK, budget)
         with tempfile.TemporaryDirectory() as cache:
             if photos:
                 os.environ["ACCLIMATE_CACHE"] = cache
             started = time.monotonic()
-            task = Task.prepare(source, target, settings)
+            task = LabelledSource(source).prepare(target, settings)
             started = started if photos else time.monotonic()
-            method, _ = task.problem.train(settings)
+            method, _ = task.arrays.train(settings)
             seconds = time.monotonic() - started
             reached = 100 * Monitor(scored, task).score(method, method.delivered())["accuracy"]
         if reached >= accuracy:

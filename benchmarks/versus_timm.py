@@ -18,8 +18,8 @@ from PIL import Image
 
 import acclimate
 from acclimate.data.layouts import open_images
-from acclimate.nets.features import training_rows
-from acclimate.task import decoded
+from acclimate.data.store import decode_to_store
+from acclimate.runtime import cache
 
 LARGE_SIZE, LARGE_COUNT = (4000, 3000), 96
 
@@ -52,11 +52,16 @@ def main() -> None:
             plain = len(files) / timm_features(blueprint.backbone, blueprint.image_size, files)[1]
             started = time.monotonic()
             model.predict(files)
-            predicted = time.monotonic()
-            training_rows(decoded(open_images(files, "target"), model.backbone, ""), model.backbone, model.hardware, "")
-            rates = len(files) / (predicted - started), len(files) / (time.monotonic() - predicted)
+            predicting = time.monotonic() - started
+            cache.clear()
+            started = time.monotonic()
+            model.track.extractor.rows(
+                decode_to_store(open_images(files, "target"), blueprint.resize), model.hardware, ""
+            )
+            rates = len(files) / predicting, len(files) / (time.monotonic() - started)
             megabytes = sum(file.stat().st_size for file in files) / len(files) / 1e6
             print(f"| {len(files)} | {megabytes:.2f} | {plain:.1f} |", *(f"{r:.1f} | {r / plain:.1f} |" for r in rates))
+        cache.clear()
         seconds, _ = timed([*ACCLIMATE, "predict", folder / "run", files[0]], folder / "cache")
         print(f"\nOne large photo, whole process: {seconds:.1f} s")
 

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,15 @@ from acclimate.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    if "ACCLIMATE_DATA" not in os.environ:
+        for item in (item for item in items if item.get_closest_marker("long")):
+            item.add_marker(pytest.mark.skip(reason="part of the long run, for which ACCLIMATE_DATA is set"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,6 +39,19 @@ def private_cache(tmp_path_factory):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ACCLIMATE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def warned(recwarn):
+    """Returns the text of Acclimate's warnings since it was last called."""
+
+    def text():
+        messages = [str(each.message) for each in recwarn if each.category is acclimate.AcclimateWarning]
+        recwarn.clear()
+        return "\n".join(messages)
+
+    warnings.simplefilter("always", acclimate.AcclimateWarning)
+    return text
 
 
 @pytest.fixture

@@ -18,13 +18,14 @@ from acclimate.data.decode import Resize
 from acclimate.data.layouts import open_images
 from acclimate.data.reading import Reading
 from acclimate.data.stream import decoded_chunks
-from acclimate.hardware import choose_hardware
-from acclimate.nets.backbone import Backbone
-from acclimate.nets.blueprint import Blueprint
-from acclimate.problem import Problem
+from acclimate.pipeline.train import TrainingData
+from acclimate.runtime.hardware import choose_hardware
+from acclimate.tracks import track_for
+from acclimate.tracks.blueprint import Blueprint
 
 CLASSES = ["bar", "cross", "ring"]
 BRIEF = {"backbone": "compact", "verbose": False, "options": {"warm_steps": 6, "steps": 4, "batch": 16}}
+FIXTURES = Path(__file__).parent / "fixtures"
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -94,12 +95,12 @@ def content(given, role="source", **options):
     return sorted(zip(map(str, labels), (image.tobytes() for image in pixels_of(images)), strict=True))
 
 
-def small_problem(backbone="compact", device="cpu", precision="float32", source=None, target=None):
+def small_data(backbone="compact", device="cpu", precision="float32", source=None, target=None):
     images, labels = source or shapes(30)
     numbers = np.searchsorted(CLASSES, labels)
     target = shapes(30, shifted=True)[0] if target is None else target
     hardware = choose_hardware(device, precision)
-    return Problem(images, numbers, target, CLASSES, Backbone(Blueprint(backbone, 32)), hardware)
+    return TrainingData(images, numbers, target, CLASSES, track_for(Blueprint(backbone, 32)), hardware)
 
 
 def weights_of(model):

@@ -1,6 +1,7 @@
 """Run by test_team.py under torchrun. Saves what this process did."""
 
 import sys
+from dataclasses import replace
 from unittest.mock import patch
 
 import torch
@@ -9,13 +10,13 @@ import acclimate
 from acclimate import losses
 from acclimate.data import stream
 from acclimate.data.decode import decode_chunk
-from acclimate.data.domains import as_input
+from acclimate.data.domains import as_images
 from acclimate.data.layouts import open_images
 from acclimate.data.store import decode_to_store
 from acclimate.methods import registered
+from acclimate.pipeline.sources import LabelledSource
+from acclimate.runtime.distributed import current_group
 from acclimate.settings import Settings
-from acclimate.task import Task
-from acclimate.team import present_team
 
 source, target, backbone, folder = sys.argv[1:]
 brief = {"warm_steps": 2, "steps": 3, "batch": 8}
@@ -25,12 +26,12 @@ seen = {"weights": {}}
 for name, (method, options) in runs.items():
     model = acclimate.adapt(source, f"{target}/ring", method=method, backbone="compact", device="cpu", options=options)
     seen["weights"][name] = model.module.state_dict()
-team = present_team()
+team = current_group()
 
 settings = Settings(backbone=backbone, device="cpu")
-task = Task.prepare(open_images(source, "source"), open_images(source, "target"), settings)
-_ = task.problem, task.backbone.input_width  # from here on, only the target is new
-images, blueprint = open_images(target, "target"), task.backbone.blueprint
+task = LabelledSource(open_images(source, "source")).prepare(open_images(source, "target"), settings)
+_ = task.arrays  # from here on, only the target is new
+images, blueprint = open_images(target, "target"), task.track.blueprint
 with patch.object(stream, "decode_chunk", side_effect=decode_chunk) as decoding:
     store = decode_to_store(images, blueprint.resize)
 seen["decoded"] = sum(len(call.args[0]) for call in decoding.call_args_list)
@@ -38,14 +39,13 @@ seen["pixels"] = store.pixels.copy()
 seen["pixels_alone"] = decode_chunk(images.names, blueprint.resize, images.reading).pixels[store.rows]
 
 counts = []
-task = Task(task.source, task.source_labels, store, task.classes, task.backbone, task.hardware)
-with task.backbone.prefix.register_forward_hook(lambda _, inputs, output: counts.append(len(output))):
-    seen["features"] = task.problem.target.copy()
-seen["encoded"] = sum(counts)
-seen["features_alone"] = task.backbone.prefix(as_input(torch.tensor(store.pixels))).numpy()
+task, extractor = replace(task, target=store), task.track.extractor
+with patch.object(extractor, "encode", side_effect=extractor.encode) as encoding:
+    seen["features"] = task.arrays.target.copy()
+seen["encoded"] = sum(len(call.args[0]) for call in encoding.call_args_list)
+seen["features_alone"] = extractor.module(as_images(torch.tensor(store.pixels))).numpy()
 
-counts.clear()
-method = task.problem.new_method(settings)
+method = task.arrays.new_method(settings)
 with method.network.register_forward_hook(lambda _, inputs, output: counts.append(len(output.logits))):
     method.before_round(0.0)
 seen["labelled"] = sum(counts)

@@ -1,5 +1,7 @@
 """Augmentation, and the survey that chooses a track and keeps augmentation from erasing labels."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,17 +10,18 @@ from PIL import Image, ImageDraw
 
 import acclimate
 from acclimate.data.augment import FeatureAugment, PhotoAugment, SymbolAugment
-from acclimate.data.domains import Labelled, as_input
+from acclimate.data.domains import Labelled, as_images
 from acclimate.data.layouts import open_images
 from acclimate.data.survey import Survey
-from acclimate.nets.choice import BASE_DINO, SMALL_DINO, choose_blueprint
 from acclimate.settings import Augmentation, Settings
+from acclimate.tracks.choice import choose_blueprint
+from acclimate.tracks.frozen import BASE_DINO, SMALL_DINO
 
-IMAGES = as_input(torch.from_numpy(shapes(32, shifted=True)[0]))
+IMAGES = as_images(torch.from_numpy(shapes(32, shifted=True)[0]))
 KINDS = {
     **{kind: (lambda on: SymbolAugment(32, on), IMAGES) for kind in (*SymbolAugment.POSES, *SymbolAugment.LOOKS)},
     "crop": (lambda on: PhotoAugment(32, on), IMAGES),
-    **dict.fromkeys(("mix", "dropout"), (FeatureAugment, IMAGES.flatten(1))),
+    **dict.fromkeys(("mix", "dropout"), (partial(FeatureAugment, centre=torch.zeros(())), IMAGES.flatten(1))),
 }
 
 
@@ -39,9 +42,9 @@ def test_a_flat_image_stays_finite():
 
 
 def test_balanced_draws_equalise_classes_and_skip_held_out_rows():
-    labels, worth = np.array([0] * 90 + [1] * 10), np.array([0] * 5 + [1] * 95, np.float32)
-    domain = Labelled(np.zeros((100, 2), np.float32), labels, worth, torch.device("cpu"))
-    domain.weigh_by_worth(balanced=True)
+    labels, weights = np.array([0] * 90 + [1] * 10), np.array([0] * 5 + [1] * 95, np.float32)
+    domain = Labelled(np.zeros((100, 2), np.float32), labels, weights, torch.device("cpu"), torch.Tensor.float)
+    domain.reset_weights(balanced=True)
     torch.manual_seed(0)
     drawn = domain.draw(20_000)
     assert drawn.min() == 5

@@ -1,17 +1,20 @@
+import multiprocessing
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import save_image, shapes, write_folders
+import timm
+from helpers import BRIEF, same_weights, save_image, shapes, write_folders
 
 import acclimate
-from acclimate import cache
 from acclimate.data import store
 from acclimate.data.decode import Resize
 from acclimate.data.layouts import open_images
-from acclimate.nets import features
+from acclimate.runtime import cache
+from acclimate.runtime.feature_cache import FeatureCache
+from acclimate.tracks.extractors import FrozenExtractor
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 KEY = cache.digest("key")
@@ -25,12 +28,68 @@ def filler(size):
     return lambda folder: (folder / "content").write_bytes(bytes(size))
 
 
-def test_a_second_run_neither_decodes_nor_extracts(data, local_backbone, monkeypatch):
-    settings = {"backbone": str(local_backbone), "options": {"warm_steps": 2, "steps": 2}, "verbose": False}
-    first = acclimate.adapt(data.source, data.target, **settings)
-    monkeypatch.delattr(store, "decoded_chunks")
-    monkeypatch.delattr(features, "FastPrefix")
-    assert acclimate.adapt(data.source, data.target, **settings).summary["evidence"] == first.summary["evidence"]
+@pytest.fixture
+def encoded(monkeypatch):
+    """The size of each batch that a frozen backbone reads."""
+    counts, encode = [], FrozenExtractor.encode
+    monkeypatch.setattr(
+        FrozenExtractor, "encode", lambda self, pixels, *rest: counts.append(len(pixels)) or encode(self, pixels, *rest)
+    )
+    return counts
+
+
+def test_a_second_run_neither_decodes_nor_extracts(data, local_backbone, monkeypatch, encoded):
+    first = acclimate.adapt(data.source, data.target, **{**BRIEF, "backbone": local_backbone})
+    monkeypatch.setattr(store, "_fill", lambda *_: pytest.fail("decoded again"))
+    assert same_weights(first, acclimate.adapt(data.source, data.target, **{**BRIEF, "backbone": local_backbone}))
+    assert sum(encoded) == 240
+
+
+def test_no_image_is_encoded_twice_whatever_set_it_is_in(data, local_backbone, tmp_path, encoded, monkeypatch):
+    settings = {**BRIEF, "backbone": local_backbone}
+    model = acclimate.adapt(data.source, data.target, output=tmp_path / "run", **settings)
+    with monkeypatch.context() as patch:
+        patch.delattr(timm, "create_model")
+        assert acclimate.evaluate(tmp_path / "run", data.target) == acclimate.evaluate(model, data.target)
+    encoded.clear()
+    grown = np.concatenate([shapes(120, shifted=True)[0], shapes(25, shifted=True, seed=1)[0]])
+    model.predict(grown[:130])
+    acclimate.compare(
+        data.source, grown, ["dann"], score=data.target, backbone=local_backbone, options=BRIEF["options"]
+    )
+    assert sum(encoded) == 25
+
+
+def vectors(start, count):
+    return {str(number).encode(): np.full(250, number, np.float32) for number in range(start, start + count)}
+
+
+def add_vectors(start):
+    for first in range(start, start + 200, 10):
+        FeatureCache(KEY).put(vectors(first, 10))
+
+
+def test_processes_add_features_side_by_side():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(add_vectors, (0, 200)))
+    found = FeatureCache(KEY).get(list(vectors(0, 400)))
+    assert [vector[0] for vector in found.values()] == list(range(400))
+
+
+def test_one_extractor_s_features_stay_within_the_bound(monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_CACHE_GB", "0.0001")
+    add_vectors(0)
+    assert cache.entries()[0].size <= 100_000 and FeatureCache(KEY).get([b"0", b"199"]).keys() == {b"199"}
+
+
+@pytest.mark.parametrize("damaged", [np.float32(7).tobytes(), b"SQLite"])
+def test_damaged_features_are_never_served_and_are_replaced(empty_cache, damaged):
+    FeatureCache(KEY).put(vectors(7, 1))
+    (path,) = empty_cache.rglob("*.sqlite")
+    path.write_bytes(path.read_bytes().replace(damaged, bytes(len(damaged)), 1))
+    assert not FeatureCache(KEY).get([b"7"])
+    FeatureCache(KEY).put(vectors(7, 1))
+    assert (FeatureCache(KEY).get([b"7"])[b"7"] == 7).all()
 
 
 def test_a_change_is_noticed_even_with_the_same_size_and_time(tmp_path):

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from helpers import command, rows_of, save_image, shapes, write_folders
 
-from acclimate import progress
+from acclimate.runtime import progress
 
 
 def test_help_imports_nothing_heavy():
@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy():
 )
 def test_every_command_has_help(cli, name):
     result = cli(name, "--help")
-    assert result.code == 0 and "Usage" in result.out
+    assert result.code == 0 and "Usage" in result.out and "<bool" not in result.out
 
 
 def test_adapt_predict_and_evaluate_with_a_damaged_file(cli, data, tmp_path, monkeypatch):
@@ -119,6 +119,7 @@ def test_compare(cli, data):
     assert "Unknown method" in cli(*arguments, "--methods", "dann,nope").err
 
 
+@pytest.mark.long
 def test_the_demo_gains_on_a_terminal_without_a_network(tmp_path):
     ours, theirs = pty.openpty()
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "TERM": "xterm"}

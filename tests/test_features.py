@@ -1,4 +1,4 @@
-"""What `auto` does on cached features: centring, closer views, and neighbours in a lopsided target."""
+"""What `auto` does on cached features: centring, crops views, and neighbours in a lopsided target."""
 
 import numpy as np
 import pytest
@@ -8,15 +8,16 @@ from helpers import shapes
 import acclimate
 from acclimate.data.domains import Sample, Unlabelled
 from acclimate.data.layouts import open_images
-from acclimate.hardware import choose_hardware
-from acclimate.methods.clarity import centring_helps
+from acclimate.methods import registered
 from acclimate.methods.curriculum import vote
-from acclimate.nets import choice, pretrained
-from acclimate.nets.backbone import Backbone
-from acclimate.nets.features import middle_of
-from acclimate.problem import Problem
+from acclimate.pipeline.sources import LabelledSource
+from acclimate.pipeline.train import TrainingData
+from acclimate.runtime.hardware import choose_hardware
 from acclimate.settings import Augmentation, Settings
-from acclimate.task import Task
+from acclimate.tracks import clarity, frozen, pretrained, track_for
+from acclimate.tracks.clarity import centring_helps
+from acclimate.tracks.extractors import middle_of
+from acclimate.tracks.frozen import FrozenTrack
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 WIDTH = 96  # of the local backbone's features
@@ -29,13 +30,13 @@ def features_of(labels, shift=0.0, seed=0):
 
 
 @pytest.fixture
-def problem_with(local_backbone):
-    backbone = Backbone(pretrained.describe(str(local_backbone), 0, False, True))
+def arrays_with(local_backbone):
+    backbone = track_for(pretrained.describe(str(local_backbone), 0, False, True))
 
-    def make(target, closer=(), device="cpu"):
+    def make(target, crops=(), device="cpu"):
         labels, hardware = np.arange(360) % 12, choose_hardware(device)
-        source, closer = features_of(labels, seed=1).numpy(), [each.numpy() for each in closer]
-        return Problem(source, labels, target.numpy(), list(range(12)), backbone, hardware, closer=closer)
+        source, crops = features_of(labels, seed=1).numpy(), [each.numpy() for each in crops]
+        return TrainingData(source, labels, target.numpy(), list(range(12)), backbone, hardware, crops=crops)
 
     return make
 
@@ -51,27 +52,28 @@ def test_centring_helps_a_shifted_target_but_not_one_of_a_single_class():
     assert not centring_helps(PROTOTYPES[:2], features_of(every % 2, PROTOTYPES[0]))
 
 
-def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(problem_with):
+def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(arrays_with):
     labels = torch.arange(240) % 12
-    problem = problem_with(features_of(labels, 1.5 * PROTOTYPES[0]))
-    plain, auto = (problem.train(Settings(name, effort="quick"))[0] for name in ("source-only", "auto"))
+    arrays = arrays_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    plain, auto = (arrays.train(Settings(name, effort="quick"))[0] for name in ("source-only", "auto"))
     assert accuracy(plain, plain.delivered(), labels) < 0.3
     assert accuracy(auto, auto.delivered(), labels) > 0.9
+    assert not auto.unadapted.encoder.centre.any() and accuracy(auto, auto.unadapted, labels) < 0.3
 
 
-def test_only_the_best_effort_delivers_a_head_that_five_teachers_taught(problem_with):
+def test_only_the_best_effort_delivers_a_head_that_five_teachers_taught(arrays_with):
     labels = torch.arange(240) % 12
-    problem = problem_with(features_of(labels, 1.5 * PROTOTYPES[0]))
-    assert not problem.new_method(Settings(effort="normal")).students
-    auto, _ = problem.train(Settings(effort="best", options={"warm_steps": 50}))
+    arrays = arrays_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    assert not arrays.new_method(Settings(effort="normal")).students
+    auto, _ = arrays.train(Settings(effort="best", options={"warm_steps": 50}))
     teachers, student = [auto.network, *auto.other_teachers], auto.delivered()
     assert len(teachers) == 5 and student not in teachers
     assert all(accuracy(auto, each, labels) > 0.9 for each in (*teachers, student))
 
 
-def test_auto_keeps_a_target_of_one_class(problem_with):
+def test_auto_keeps_a_target_of_one_class(arrays_with):
     labels = torch.full((120,), 5)
-    auto, _ = problem_with(features_of(labels)).train(Settings(effort="quick"))
+    auto, _ = arrays_with(features_of(labels)).train(Settings(effort="quick"))
     assert auto.adapts and accuracy(auto, auto.delivered(), labels) > 0.98
 
 
@@ -87,15 +89,15 @@ def test_the_fringe_of_a_dominant_class_does_not_vote_with_the_rare_one():
 def test_the_middle_of_an_image_is_enlarged():
     images = torch.zeros(1, 3, 32, 32)
     images[..., 8:24, 8:16] = 1
-    closer = middle_of(images, 0.5)
-    assert closer.shape == images.shape
-    assert (closer[..., :12] > 0.99).all() and (closer[..., 20:] < 0.01).all()
+    crops = middle_of(images, 0.5)
+    assert crops.shape == images.shape
+    assert (crops[..., :12] > 0.99).all() and (crops[..., 20:] < 0.01).all()
     assert torch.equal(middle_of(images, 1.0), images)
 
 
 def test_training_draws_any_view_of_the_right_image_and_labelling_averages_them():
     rows = np.arange(50, dtype=np.float32)[:, None]
-    domain = Unlabelled(rows, torch.device("cpu"), [rows + 100, rows + 200])
+    domain = Unlabelled(rows, torch.device("cpu"), torch.Tensor.float, [rows + 100, rows + 200])
     sample = Sample(domain, 200, lambda each: each)
     assert set((sample.augmented[:, 0] - sample.index).tolist()) == {0, 100, 200}
     assert torch.equal(sample.clean[:, 0], sample.index.float())
@@ -104,51 +106,64 @@ def test_training_draws_any_view_of_the_right_image_and_labelling_averages_them(
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_closer_views_teach_what_the_whole_images_hide(problem_with, device):
+def test_closer_views_teach_what_the_whole_images_hide(arrays_with, device):
     labels = torch.arange(240) % 12
     whole = features_of(labels) - 0.9 * PROTOTYPES[labels] + 1  # the class is lost in the clutter
-    closer = [features_of(labels, 1, seed) for seed in (2, 3)]
-    without, given = (problem_with(whole, each, device).train(Settings(effort="quick"))[0] for each in ((), closer))
-    assert (without.pseudo_labels.cpu() == labels).float().mean() < 0.6
-    assert (given.pseudo_labels.cpu() == labels).float().mean() > 0.95
+    crops = [features_of(labels, 1, seed) for seed in (2, 3)]
+    without, given = (arrays_with(whole, each, device).train(Settings(effort="quick"))[0] for each in ((), crops))
+    assert (without.pseudo.labels.cpu() == labels).float().mean() < 0.6
+    assert (given.pseudo.labels.cpu() == labels).float().mean() > 0.95
     assert accuracy(given, given.delivered(), labels) > accuracy(without, without.delivered(), labels)
 
 
-def test_a_view_that_misses_the_subject_is_left_out(problem_with):
+def test_a_view_that_misses_the_subject_is_left_out(arrays_with):
     labels = torch.arange(240) % 12
     telling = features_of(labels, 1, seed=2)
     blank = features_of(labels, 1, seed=3) - PROTOTYPES[labels]
-    auto = problem_with(features_of(labels, 1), [blank, telling]).new_method(Settings())
-    assert [torch.equal(view.rows, telling) for view in auto.job.target.closer] == [True]
+    assert [clarity.crop_helps(PROTOTYPES, features_of(labels, 1), crop) for crop in (blank, telling)] == [False, True]
 
 
 @pytest.mark.parametrize(
     ("backbone", "settings", "counts", "views"),
     [
-        (choice.BASE_DINO, Settings(), (1200, 1000), 2),
-        (choice.BASE_DINO, Settings(), (800, 2800), 1),
-        (choice.BASE_DINO, Settings(), (3000, 3000), 0),
-        (choice.SMALL_DINO, Settings(), (6000, 6000), 1),
-        (choice.SMALL_DINO, Settings(effort="quick"), (100, 100), 0),
-        (choice.BASE_DINO, Settings(image_size=112), (100, 100), 0),
-        (choice.BASE_DINO, Settings(augment=Augmentation(crop=False)), (100, 100), 0),
-        (choice.BASE_DINO, Settings(), (0, 100), 0),
+        (frozen.BASE_DINO, Settings(), (1200, 1000), 2),
+        (frozen.BASE_DINO, Settings(), (800, 2800), 1),
+        (frozen.BASE_DINO, Settings(), (3000, 3000), 0),
+        (frozen.SMALL_DINO, Settings(), (6000, 6000), 1),
+        (frozen.SMALL_DINO, Settings(effort="quick"), (100, 100), 0),
+        (frozen.BASE_DINO, Settings(image_size=112), (100, 100), 0),
+        (frozen.BASE_DINO, Settings(augment=Augmentation(crop=False)), (100, 100), 0),
+        (frozen.BASE_DINO, Settings(), (0, 100), 0),
         ("resnet18.a1_in1k", Settings(), (100, 100), 0),
     ],
 )
 def test_closer_views_stay_within_the_effort(backbone, settings, counts, views):
     blueprint = pretrained.describe(backbone, settings.image_size, False, True)
-    assert len(choice.closer_views(blueprint, settings, *counts)) == views
+    assert len(FrozenTrack(blueprint, None, None).crop_shares(settings, *counts)) == views
 
 
 def test_only_auto_pays_for_closer_views_and_its_model_needs_none(local_backbone, monkeypatch, tmp_path):
-    monkeypatch.setitem(choice.SPEEDS, str(local_backbone), 1)
+    monkeypatch.setitem(frozen.SPEEDS, str(local_backbone), 1)
+    monkeypatch.setattr(clarity, "LEAST_GAIN", -1)
     monkeypatch.setattr(pretrained, "DINO_SMALL_IMAGE_SIZE", 16)
     source, target = shapes(60), shapes(60, shifted=True)[0]
     settings = Settings(backbone=str(local_backbone))
-    task = Task.prepare(open_images(source, "source"), open_images(target, "target"), settings)
-    problem = task.problem_for(settings)
-    assert len({each.tobytes() for each in (problem.target, *problem.closer)}) == 3
-    assert not task.problem_for(Settings("dann")).closer
+    task = LabelledSource(open_images(source, "source")).prepare(open_images(target, "target"), settings)
+    arrays = task.arrays_for(settings)
+    assert len({each.tobytes() for each in (arrays.target, *arrays.crops)}) == 3
+    assert not task.arrays_for(Settings("dann")).crops
     model = acclimate.adapt(source, target, backbone=local_backbone, output=tmp_path, options={"steps": 25})
     assert np.array_equal(acclimate.load(tmp_path).predict_proba(target), model.predict_proba(target))
+
+
+@pytest.mark.parametrize("name", registered())
+def test_every_method_but_the_baseline_gains_under_a_shift(name, arrays_with):
+    labels = torch.arange(240) % 12
+    arrays = arrays_with(features_of(labels, PROTOTYPES[0]))
+    options = {"warm_steps": 100, "steps": 150}
+    # At their default weight, the entropy and VAT terms draw this whole target into the class that it leans to.
+    gentle = {"target_weight": 0.01, "domain_weight": 0.5} if name in ("vada", "dirt-t", "collab") else {}
+    method, _ = arrays.train(Settings(name, options=options | gentle))
+    plain, _ = arrays.train(Settings("source-only", options=options))
+    gain = accuracy(method, method.delivered(), labels) - accuracy(plain, plain.delivered(), labels)
+    assert gain == 0 if name == "source-only" else gain > 0.1

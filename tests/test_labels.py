@@ -15,7 +15,7 @@ from torchvision.datasets import ImageFolder
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.data.classes import class_numbers, classes_of
+from acclimate.data.classes import classes_of, match_classes
 from acclimate.data.layouts import open_images
 
 IMAGES, LABELS = shapes(12)
@@ -170,12 +170,12 @@ def test_tables_of_every_format_with_a_split_column(tmp_path, name):
 
 
 @pytest.mark.parametrize(("kind", "header"), [(int, True), (float, True), (bool, True), (int, False)])
-def test_one_hot_columns(tmp_path, capsys, kind, header):
+def test_one_hot_columns(tmp_path, warned, kind, header):
     frame = pd.get_dummies(pd.Series(LABELS, [path.name for path in write_flat(tmp_path)]), dtype=kind)
     frame.to_csv(tmp_path / "_classes.csv", header=header)
     expected = PLAIN if header else content((IMAGES, np.searchsorted(CLASSES, LABELS)))
     assert content(tmp_path / "_classes.csv") == content(tmp_path) == expected
-    assert ("no header" in capsys.readouterr().err) != header
+    assert ("no header" in warned()) != header
 
 
 def labels_from(folder, text):
@@ -208,15 +208,15 @@ def test_a_table_that_contradicts_itself_is_refused(tmp_path, text, cause):
     ("text", "remark"),
     [("0.png,640,cat\n1.png,480,dog", "column 2"), ("path,label\n0.png,rust\n1.png,scab\n2.png,rust scab", "several")],
 )
-def test_a_guess_is_announced(tmp_path, capsys, text, remark):
+def test_a_guess_is_announced(tmp_path, warned, text, remark):
     labels_from(tmp_path, text)
-    assert remark in capsys.readouterr().err
+    assert remark in warned()
 
 
-def test_images_that_the_metadata_lacks_are_named(tmp_path, capsys):
+def test_images_that_the_metadata_lacks_are_named(tmp_path, warned):
     write_flat(tmp_path, IMAGES[:3])
     (tmp_path / "metadata.csv").write_text("file_name,label\n0.png,a\n1.png,b")
-    assert open_images(tmp_path, "source").labels == ["a", "b"] and "2.png" in capsys.readouterr().err
+    assert open_images(tmp_path, "source").labels == ["a", "b"] and "2.png" in warned()
 
 
 def test_a_table_beside_class_folders(folders):
@@ -229,10 +229,10 @@ def test_a_table_beside_class_folders(folders):
     assert content(folders, class_folders="outer") == PLAIN
 
 
-def test_one_image_in_two_class_folders_is_named(folders, capsys):
+def test_one_image_in_two_class_folders_is_named(folders, warned):
     save_image(folders / "ring/copy.png", IMAGES[0])
     acclimate.adapt(folders, IMAGES, **BRIEF)
-    assert "copy.png" in capsys.readouterr().err
+    assert "copy.png" in warned()
 
 
 @pytest.mark.parametrize(("form", "encoding"), [("NFC", "utf-8"), ("NFD", "utf-8"), ("NFC", "cp437")])
@@ -254,7 +254,7 @@ def test_a_list_and_a_disk_may_spell_accents_differently(tmp_path):
 def test_the_rule_for_class_names():
     classes = ["Tomato___Late_blight", "0 - zero", "007", "A", "a", "B+", "B-"]
     labels = ["tomato late blight", 0, "7.0", "a", "b-", "B", "tomato"]
-    assert class_numbers(labels, classes).tolist() == [0, 1, 2, 4, 6, -1, -1]
+    assert match_classes(labels, classes).to_list() == [0, 1, 2, 4, 6, None, None]
     with pytest.raises(AcclimateError, match="separators"):
         classes_of(["late blight", "late_blight"], "the source")
 

@@ -60,10 +60,10 @@ def test_links_are_followed_but_not_in_circles(folders, tmp_path):
     assert content(folders) == PLAIN
 
 
-def test_a_loose_image_is_left_out_and_named(folders, capsys):
+def test_a_loose_image_is_left_out_and_named(folders, warned):
     save_image(folders / "preview.png")
     assert content(folders) == PLAIN
-    assert "preview.png" in capsys.readouterr().err
+    assert "preview.png" in warned()
 
 
 def test_a_target_never_has_labels(folders, tmp_path):

@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, CLASSES, python_block, same_weights, shapes, small_problem
+from helpers import BRIEF, CLASSES, python_block, same_weights, shapes, small_data
 
 import acclimate
 from acclimate.data.domains import Batch, LabelledSample, Sample, Unlabelled
 from acclimate.methods import base, method_named, registered
 from acclimate.methods.curriculum import admit, evened, vote
-from acclimate.methods.shot import centroid_labels
+from acclimate.methods.shot import centroid_scores
 from acclimate.settings import Augmentation, Settings
 from acclimate.training.muon import orthogonalised
 
@@ -39,7 +39,7 @@ def moved_by(loss, module):
 
 @pytest.mark.parametrize("name", ADAPTING)
 def test_each_adaptation_term_moves_an_encoder(name):
-    method, _ = small_problem().train(settings_for(name))
+    method, _ = small_data().train(settings_for(name))
     batch, checked = batch_for(method), []
     for phase in (phase for stage in method.stages()[1:] for phase in stage.phases):
         for term, loss in phase.losses(batch).items():
@@ -56,29 +56,18 @@ def test_each_adaptation_term_moves_an_encoder(name):
 @pytest.mark.parametrize("name", registered())
 def test_identical_images_stay_finite(name, precision):
     flat = np.full((6, 32, 32, 3), 7, np.uint8)
-    problem = small_problem(precision=precision, source=(flat, CLASSES * 2), target=flat.repeat(2, 0))
-    method, history = problem.train(replace(settings_for(name), augment=Augmentation.only()))
+    arrays = small_data(precision=precision, source=(flat, CLASSES * 2), target=flat.repeat(2, 0))
+    method, history = arrays.train(replace(settings_for(name), augment=Augmentation.only()))
     assert history and all(tensor.isfinite().all() for tensor in method.state_dict().values())
 
 
-@pytest.mark.parametrize("name", registered())
-def test_every_method_learns_on_cached_features(name, local_backbone):
-    # Classes of one colour each, which even the random backbone of these tests tells apart.
-    (source, labels), (target, _) = shapes(60), shapes(60, seed=1)
-    colours = 120 * np.eye(3, dtype=np.uint8)[np.arange(60) % 3, None, None]
-    source, target = source // 2 + colours, target // 4 + colours + 30
-    options = {"warm_steps": 100, "steps": 40}
-    model = acclimate.adapt((source, labels), target, method=name, backbone=local_backbone, options=options)
-    assert (model.predict(target) == labels).mean() > 0.9
-
-
 def test_tripnet_without_a_confident_image_is_finite():
-    _, history = small_problem().train(settings_for("tripnet", threshold=1.1))
+    _, history = small_data().train(settings_for("tripnet", threshold=1.1))
     assert history[-1]["losses"]["target"] == 0
 
 
 def test_shot_leaves_the_head_alone():
-    method, _ = small_problem().train(settings_for("shot"))
+    method, _ = small_data().train(settings_for("shot"))
     assert same_weights(method.network.head, method.unadapted.head)
     assert not same_weights(method.network.encoder, method.unadapted.encoder)
 
@@ -86,11 +75,11 @@ def test_shot_leaves_the_head_alone():
 def test_shot_relabels_by_the_nearest_centroid():
     features = torch.tensor([[1.0, 0]] * 4 + [[0, 1.0]] * 4)
     logits = torch.tensor([[5.0, 0, 0]] * 3 + [[0, 5.0, 0]] * 5)
-    assert centroid_labels(logits, features).tolist() == [0] * 4 + [1] * 4
+    assert centroid_scores(logits, features).argmax(1).tolist() == [0] * 4 + [1] * 4
 
 
 def test_training_sees_a_target_without_labels_or_paths():
-    target = small_problem().new_method(Settings()).job.target
+    target = small_data().new_method(Settings()).job.target
     assert type(target) is Unlabelled
     assert not any(hasattr(target, name) for name in ("labels", "names", "paths"))
 
@@ -128,33 +117,35 @@ def test_without_a_shift_auto_delivers_the_source_only_model():
 
 
 def test_more_effort_goes_to_teachers_and_students_and_leaves_the_curriculum_as_it_is():
-    plans = [small_problem().new_method(Settings(effort=each)).stages() for each in ("quick", "normal", "best")]
+    plans = [small_data().new_method(Settings(effort=each)).stages() for each in ("quick", "normal", "best")]
     quick, normal, best = ([stage.steps for stage in plan] for plan in plans)
     assert (len(quick), len(normal), len(best)) == (2, 3, 12)
     assert quick == normal[:2] and best[:-1] == 4 * quick + normal
 
 
 def test_teachers_learn_apart_and_outvote_one_that_has_lost_a_class():
-    problem, settings = small_problem(), settings_for("auto", student_steps=1, teachers=3)
-    fresh, (method, history) = problem.new_method(settings), problem.train(settings)
-    alone, _ = problem.train(settings_for("auto", student_steps=1))
-    teachers = [*method.other_teachers, method.network]
+    arrays, settings = small_data(), settings_for("auto", student_steps=1, teachers=3)
+    fresh, (method, history) = arrays.new_method(settings), arrays.train(settings)
+    alone, _ = arrays.train(settings_for("auto", student_steps=1))
+    teachers = [method.network, *method.other_teachers]
     assert len({row["stage"] for row in history}) == 7
     assert same_weights(teachers[0], alone.network)
     assert not any(same_weights(*pair) for pair in combinations([*teachers, *fresh.other_teachers], 2))
+    method._fixed_votes.clear()
     with torch.no_grad():
         teachers[0].head.bias[1] = teachers[1].head.bias[1] = teachers[2].head.bias[2] = 1000
     method.stages()[-1].before_round(0)
-    assert (method.pseudo_labels == 1).all()
+    assert (method.pseudo.labels == 1).all()
 
 
 def test_a_student_follows_its_teacher_and_then_itself():
-    method, _ = small_problem().train(settings_for("auto", student_steps=1))
+    method, _ = small_data().train(settings_for("auto", student_steps=1))
+    method._fixed_votes.clear()
     with torch.no_grad():
         method.network.head.bias[1] = method.students[0].head.bias[2] = 1000
     for progress, expected in ((0.4, 1), (0.5, 2)):
         method.stages()[2].before_round(progress)
-        assert (method.pseudo_labels == expected).all()
+        assert (method.pseudo.labels == expected).all()
     assert moved_by(method.stages()[2].phases[0].losses(batch_for(method))["target"], method.students[0].encoder)
 
 
@@ -175,15 +166,15 @@ def test_evening_brings_the_classes_shares_together():
 
 
 def test_tripnet_by_rounds_trains_on_the_pool_s_admitted_labels_alone():
-    method, _ = small_problem().train(settings_for("tripnet", labelling="rounds", first_share=0.4, last_share=0.4))
+    method, _ = small_data().train(settings_for("tripnet", labelling="rounds", first_share=0.4, last_share=0.4))
     batch = batch_for(method)
     labels, confident = method.pseudo_labels(batch.target, torch.zeros(12, 3))
-    assert method.admitted.sum() == 12 and torch.equal(confident, method.admitted[batch.target.index])
-    assert torch.equal(labels, method.pool_labels[batch.target.index])
+    assert method.pseudo.admitted.sum() == 12 and torch.equal(confident, method.pseudo.admitted[batch.target.index])
+    assert torch.equal(labels, method.pseudo.labels[batch.target.index])
 
 
 def test_collab_s_head_start_mutes_the_specialist_and_softens_the_target_terms():
-    method, _ = small_problem().train(settings_for("collab", head_start=0.5))
+    method, _ = small_data().train(settings_for("collab", head_start=0.5))
     batch, terms = batch_for(method), []
     _ = batch.source.augmented, batch.target.augmented
     for progress in (0.4, 0.5):

@@ -11,6 +11,7 @@ import pytest
 import torch
 from helpers import BRIEF, CLASSES, in_subprocess, python_block, rows_of, save_image, shapes, write_folders
 from PIL import Image
+from safetensors.torch import load_file
 from sklearn.base import clone
 
 import acclimate
@@ -68,7 +69,9 @@ def test_an_unreachable_hub_says_what_to_do(data, tmp_path):
 def test_a_fine_tuned_backbone_is_trained_and_saved(data, local_backbone, tmp_path):
     model = acclimate.adapt(data.source, data.target, **{**BRIEF, "backbone": local_backbone}, fine_tune=True)
     model.save(tmp_path)
-    assert isinstance(model.module.prefix, torch.nn.Identity)
+    before, after = load_file(local_backbone / "model.safetensors"), model.module.network.encoder.model.state_dict()
+    changes = [(after[name].cpu() - before[name]).abs().max() for name in after]
+    assert all(0 < change < 0.05 for change in changes)  # every layer moved, and from its pretrained weights
     assert np.array_equal(acclimate.load(tmp_path).predict_proba(IMAGES), model.predict_proba(IMAGES))
 
 

@@ -10,8 +10,9 @@ import pytest
 from helpers import BRIEF, in_subprocess, rows_of, same_weights, save_image, shapes, write_folders, write_rows
 
 import acclimate
-from acclimate import AcclimateError, cache
-from acclimate.runs import Run
+from acclimate import AcclimateError
+from acclimate.runs.folder import Run
+from acclimate.runtime import cache
 from acclimate.settings import Settings
 from acclimate.training import loop
 from acclimate.training.checkpoint import Checkpoint

@@ -7,8 +7,9 @@ from helpers import rows_of
 
 from acclimate.data.layouts import open_images
 from acclimate.data.survey import Survey
-from acclimate.nets.choice import SMALL_DINO, choose_blueprint
 from acclimate.settings import Settings
+from acclimate.tracks.choice import choose_blueprint
+from acclimate.tracks.frozen import SMALL_DINO
 
 
 @pytest.mark.parametrize("name", ["mnist", "usps", "svhn", "synsigns", "gtsrb", "cifar10", "leaves/lab"])

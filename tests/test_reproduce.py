@@ -12,13 +12,13 @@ from helpers import CLASSES, pixels_of, save_image, shapes, write_folders, write
 from scipy.io import savemat
 
 from acclimate import AcclimateError
-from acclimate.data.catalogue import READERS, open_named
-from acclimate.nets.backbone import Backbone
-from acclimate.nets.blueprint import Blueprint
 from acclimate.nets.papers import WholeMapConvolution
-from acclimate.problem import options_of
-from acclimate.reproduce import Recipe, recipe_names
+from acclimate.papers.data_sets import READERS, open_named
+from acclimate.papers.reproduce import Recipe, recipe_names
+from acclimate.pipeline.train import options_of
 from acclimate.settings import Settings, changed
+from acclimate.tracks import track_for
+from acclimate.tracks.blueprint import Blueprint
 
 IMAGES = shapes(3, shifted=True)[0]
 
@@ -139,7 +139,7 @@ def test_office_and_visda(tmp_path):
 
 
 def test_the_papers_networks_have_their_stated_shapes():
-    tripnet, vada = (Backbone(Blueprint(name, 32)).new_network(10) for name in ("tripnet-cnn", "vada-cnn"))
+    tripnet, vada = (track_for(Blueprint(name, 32)).new_network(10) for name in ("tripnet-cnn", "vada-cnn"))
     assert (tripnet.width, vada.width, vada.middle_width) == (512, 64, 8 * 8 * 64)
     assert [layer.out_features for layer in tripnet.head if hasattr(layer, "out_features")] == [256, 128, 50, 10]
     assert tripnet.head[1].weight.abs().max().item() == pytest.approx((6 / (512 + 256)) ** 0.5, rel=0.01)
@@ -153,7 +153,11 @@ def test_the_whole_map_convolution_is_a_convolution():
 def test_alexnet_from_a_local_file_matches_torchvision_s(tmp_path):
     original = torchvision.models.alexnet().eval()
     torch.save(original.state_dict(), tmp_path / "alexnet.pth")
-    network = Backbone(Blueprint("alexnet", 227, pretrained=True), str(tmp_path / "alexnet.pth")).new_network(31).eval()
+    network = (
+        track_for(Blueprint("alexnet", 227, pretrained=True), weights_file=str(tmp_path / "alexnet.pth"))
+        .new_network(31)
+        .eval()
+    )
     images = torch.rand(2, 3, 227, 227)
     latent = original.features(network.encoder[0](images)).flatten(1)
     assert latent.shape[1] == 9216 and torch.allclose(network(images).features, latent, atol=1e-5)

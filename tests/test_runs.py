@@ -8,29 +8,35 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import (
     BRIEF,
+    FIXTURES,
     command,
     rows_of,
     same_weights,
     save_image,
     shapes,
-    small_problem,
+    small_data,
     write_folders,
     write_parquet,
 )
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.methods import job, method_named, registered
-from acclimate.runs import Run
+from acclimate.methods import method_named, registered
+from acclimate.runs.folder import Run
 from acclimate.settings import Settings
+from acclimate.tracks.budget import Budget, Schedule
+from acclimate.tracks.trained import ScratchTrack
 from acclimate.training import loop
 from acclimate.training.checkpoint import Checkpoint
+from acclimate.training.stepper import Stepper
 
 
 def test_permuting_the_target_s_labels_changes_no_weight(data, tmp_path):
@@ -105,7 +111,7 @@ def test_two_processes_cannot_share_a_run(data, tmp_path):
 
 @pytest.fixture
 def short_rounds(monkeypatch):
-    monkeypatch.setattr("acclimate.problem.budget_for", lambda *_: job.Budget(4, 4, 2, 3e-3, 0.02))
+    monkeypatch.setattr(ScratchTrack, "budget", lambda *_: Budget(Schedule(4, 4), 2, 3e-3, 0.02))
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr(loop, "CHECKPOINT_PATIENCE", 0)
 
@@ -121,25 +127,27 @@ MORE_TO_RESUME = {
 def test_every_method_resumes_exactly_from_every_round(name, tmp_path, monkeypatch, short_rounds):
     options = {"steps": 4, "batch": 8} | MORE_TO_RESUME.get(name, {})
     settings, save = Settings(method=name, options=options), Checkpoint.save
-    unbroken, history = small_problem().train(settings)
+    unbroken, history = small_data().train(settings)
 
     def save_and_stop(checkpoint, path):
         save(checkpoint, path)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoint, "save", save_and_stop)
-    for _ in history:
-        with pytest.raises(KeyboardInterrupt):
-            small_problem().train(settings, tmp_path)
-    resumed, resumed_history = small_problem().train(settings, tmp_path)
+    with patch.object(Stepper, "run", autospec=True, side_effect=Stepper.run) as rounds:
+        for _ in history:
+            with pytest.raises(KeyboardInterrupt):
+                small_data().train(settings, tmp_path)
+        resumed, resumed_history = small_data().train(settings, tmp_path)
+    assert rounds.call_count == len(history)  # none was trained twice
     assert same_weights(unbroken, resumed) and history == resumed_history
     assert same_weights(unbroken.delivered(), resumed.delivered())
 
 
 def test_a_checkpoint_of_other_networks_starts_the_training_again(tmp_path, short_rounds):
-    small_problem().train(Settings(options={"steps": 4, "batch": 8}), tmp_path)
+    small_data().train(Settings(options={"steps": 4, "batch": 8}), tmp_path)
     settings = Settings(options={"steps": 4, "batch": 8, "student_steps": 4})
-    assert same_weights(small_problem().train(settings, tmp_path)[0], small_problem().train(settings)[0])
+    assert same_weights(small_data().train(settings, tmp_path)[0], small_data().train(settings)[0])
 
 
 def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(data, tmp_path, cli):
@@ -183,7 +191,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch, sho
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(AcclimateError, match="No space left"):
-        small_problem().train(Settings(), tmp_path)
+        small_data().train(Settings(), tmp_path)
     assert Checkpoint.load(tmp_path / "checkpoint.safetensors").step == 2
     assert not list(tmp_path.glob(".*"))
 
@@ -216,10 +224,26 @@ def test_a_script_without_a_main_guard_works_under_spawn(tmp_path):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 @pytest.mark.parametrize("name", registered())
 def test_cuda_graphs_repeat_and_resume_exactly(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("acclimate.problem.budget_for", lambda *_: job.Budget(10, 20, 5, 3e-3, 0.02))
+    monkeypatch.setattr(ScratchTrack, "budget", lambda *_: Budget(Schedule(10, 20), 5, 3e-3, 0.02))
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr(loop, "CHECKPOINT_PATIENCE", 0)
     settings, save = Settings(method=name, options={"steps": 20} | MORE_TO_RESUME.get(name, {})), Checkpoint.save
     monkeypatch.setattr(Checkpoint, "save", lambda state, path: len(state.history) == 3 and save(state, path))
-    unbroken, resumed = (small_problem(device="cuda", precision="auto").train(settings, tmp_path)[0] for _ in range(2))
+    unbroken, history = small_data(device="cuda", precision="auto").train(settings, tmp_path)
+    with patch.object(Stepper, "run", autospec=True, side_effect=Stepper.run) as rounds:
+        resumed, _ = small_data(device="cuda", precision="auto").train(settings, tmp_path)
+    assert rounds.call_count == len(history) - 3
     assert isinstance(resumed, method_named(name)) and same_weights(unbroken, resumed)
+
+
+def test_a_run_of_an_earlier_format_opens_whole(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    model = acclimate.load(shutil.copytree(FIXTURES / "run-v3", "run"))
+    source, target = shapes(12), shapes(6, shifted=True)[0]
+    assert list(model.predict(target)) == [row["label"] for row in rows_of(tmp_path / "run/predictions.csv")]
+    assert cli("figures", "run").code == 0
+    timm.models.save_for_hf(
+        model.module.prefix.model, "tiny-vit", model_args=model.blueprint.arguments, safe_serialization=True
+    )
+    assert acclimate.adapt(source, target, output="run", resume=True).summary == model.summary
+    assert acclimate.adapt(source, target, output="run", overwrite=True, **BRIEF).summary != model.summary

@@ -163,12 +163,12 @@ def test_a_model_keeps_its_scale_and_bands_and_a_dim_target_stays_dim(tmp_path):
     assert [model.predict(frame)[0] for frame in frames(3000, 400, 230)] == ["bright", "dim", "dim"]
 
 
-def test_unlike_instruments_keep_their_own_scales(capsys):
+def test_unlike_instruments_keep_their_own_scales(warned):
     twelve, sixteen = ({"integer": Scale(0, top)} for top in (4095, 65535))
     assert shared_scales(twelve, sixteen) == twelve
     for image, expected in ((DEEP * 16, twelve), (GREY / 1, {"float": UNIT}), (GREY / 255, {"float": Scale(0, 255)})):
         assert np.abs(decoded([image], expected=expected).pixels[0, ..., 0] - GREY.astype(int)).max() <= 1
-        assert "their own scale" in capsys.readouterr().err
+        assert "their own scale" in warned()
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from safetensors.torch import load_file, save_file
 import acclimate
 from acclimate import AcclimateError
 from acclimate.data.domains import Unlabelled
-from acclimate.hardware import choose_hardware
-from acclimate.nets import pretrained
+from acclimate.runtime.hardware import choose_hardware
+from acclimate.tracks import pretrained
 
 
 @pytest.mark.parametrize("rename", [lambda key: f"module.x.{key}", lambda key: key.replace("norm2", "other")])
@@ -73,9 +73,9 @@ def test_not_every_failure_is_the_connection(monkeypatch, error, cause):
 
 
 @pytest.mark.skipif(torch.cuda.is_available() or torch.backends.mps.is_available(), reason="the GPU works")
-def test_a_gpu_that_is_counted_but_unusable(monkeypatch, capsys):
+def test_a_gpu_that_is_counted_but_unusable(monkeypatch, warned):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert choose_hardware().device.type == "cpu" and "GPU cannot be used" in capsys.readouterr().err
+    assert choose_hardware().device.type == "cpu" and "GPU cannot be used" in warned()
     with pytest.raises(AcclimateError, match="cannot be used"):
         choose_hardware("cuda")
 
@@ -84,7 +84,9 @@ def test_rows_are_drawn_evenly_with_a_32_bit_generator(monkeypatch):
     randint = torch.randint
     monkeypatch.setattr(torch, "randint", lambda *arguments, **options: randint(*arguments, **options) % 2**32)
     torch.manual_seed(0)
-    assert Unlabelled(torch.zeros(4, 1).numpy(), torch.device("cpu")).draw(4000).bincount().min() > 900
+    assert (
+        Unlabelled(torch.zeros(4, 1).numpy(), torch.device("cpu"), torch.Tensor.float).draw(4000).bincount().min() > 900
+    )
 
 
 def test_torch_s_newer_precision_settings_do_no_harm(trained_run, data):

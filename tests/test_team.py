@@ -36,7 +36,7 @@ def on_two(*arguments):
 def members(data, local_backbone, tmp_path_factory):
     """What each process saw in team_member.py."""
     folder = tmp_path_factory.mktemp("team")
-    many = write_folders(folder / "many", *shapes(600, shifted=True))
+    many = write_folders(folder / "many", *shapes(600, shifted=True, seed=8))
     on_two(Path(__file__).with_name("team_member.py"), data.source, many, local_backbone, folder)
     return [torch.load(folder / f"{rank}.pt", weights_only=False) for rank in (0, 1)]
 

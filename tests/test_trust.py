@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import BRIEF, rows_of, same_weights, shapes, small_problem, write_folders, write_rows
+from helpers import BRIEF, rows_of, same_weights, shapes, small_data, write_folders, write_rows
 
 import acclimate
 from acclimate import AcclimateError
@@ -22,11 +22,11 @@ NOISE = np.random.default_rng(0).integers(256, size=(30, 32, 32, 3), dtype=np.ui
 
 
 def test_a_collapsed_network_is_not_delivered_however_confident():
-    problem = small_problem(source=shapes(300), target=shapes(90, shifted=True)[0])
-    method, _ = problem.train(Settings(options={"warm_steps": 100, "steps": 2, "batch": 32}))
-    assert assess(problem, method).network is method.network
+    arrays = small_data(source=shapes(300), target=shapes(90, shifted=True)[0])
+    method, _ = arrays.train(Settings(options={"warm_steps": 100, "steps": 2, "batch": 32}))
+    assert assess(method).network is method.network
     method.network.head.bias.data[0] = 1000
-    assessment = assess(problem, method)
+    assessment = assess(method)
     assert assessment.network is method.unadapted and "undone" in assessment.remark
 
 
@@ -54,10 +54,10 @@ def test_a_tenth_of_the_target_without_support_is_not_reliable(kind):
 
 def test_a_target_that_all_went_to_one_class_is_not_called_reliable():
     images, labels = shapes(180, shifted=True)
-    problem = small_problem(source=shapes(90), target=images[labels == "ring"])
-    method, _ = problem.train(Settings("source-only", options={"warm_steps": 1, "steps": 1, "batch": 8}))
+    arrays = small_data(source=shapes(90), target=images[labels == "ring"])
+    method, _ = arrays.train(Settings("source-only", options={"warm_steps": 1, "steps": 1, "batch": 8}))
     method.network.head.bias.data[0] = 1000
-    evidence = assess(problem, method).evidence
+    evidence = assess(method).evidence
     assert evidence.crowding == pytest.approx(2 / 3)
     assert estimate_accuracy(replace(GOOD, crowding=evidence.crowding), True, FITS[True, True]).low < 0.34
     assert verdict_on(estimate_accuracy(replace(GOOD, crowding=0.3), True, FITS[True, True])) == "reliable"
@@ -85,11 +85,11 @@ def test_a_small_target_widens_both_sides_of_the_range():
 
 
 def test_a_method_that_skips_the_warm_up_cannot_vouch_for_itself():
-    problem = small_problem(source=shapes(90), target=NOISE.repeat(4, 0))
-    method, _ = problem.train(Settings("vada", options={"warm_steps": 0, "steps": 2, "batch": 8}))
+    arrays = small_data(source=shapes(90), target=NOISE.repeat(4, 0))
+    method, _ = arrays.train(Settings("vada", options={"warm_steps": 0, "steps": 2, "batch": 8}))
     method.delivered().head.bias.data[0] = 1000
     method.delivered().head.weight.data.zero_()
-    assessment = assess(problem, method)
+    assessment = assess(method)
     assert assessment.evidence.decisiveness == assessment.evidence.agreement == 1
     assert assessment.estimate.low <= assessment.evidence.probe_agreement
 

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import small_problem
+from helpers import small_data
 from torch import nn
 
 from acclimate.settings import Augmentation, Settings
@@ -18,7 +18,7 @@ SIZE = 10
 def prepared(name, **options):
     """A method whose batches are always the first rows, and a copy of it to update by hand."""
     options = {"optimiser": "adam", "rate": RATE, "batch": SIZE, "warm_steps": 0, "steps": 1, **options}
-    method = small_problem().new_method(Settings(method=name, augment=Augmentation.only(), options=options)).train()
+    method = small_data().new_method(Settings(method=name, augment=Augmentation.only(), options=options)).train()
     for domain in (method.job.source, method.job.target):
         domain.draw = torch.arange
     for layer in method.modules():
@@ -116,7 +116,7 @@ def test_vada_and_collab(name):
     adam(twin.specialist, specialist_loss)
     assert_same_update(method, twin, ["network", "specialist", "discriminator"])
     assert torch.allclose(method.centres, centres, atol=1e-6)
-    assert method.delivered() is method.specialist_average.network
+    assert method.delivered() is method.specialist_ema.network
 
 
 def test_dirt_t():

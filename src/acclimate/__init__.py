@@ -3,15 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from acclimate.errors import AcclimateError
+from acclimate.errors import AcclimateError, AcclimateWarning
 
 if TYPE_CHECKING:
     from acclimate.api import adapt, compare, evaluate
     from acclimate.estimator import AcclimateClassifier
-    from acclimate.model import Model, load
+    from acclimate.model import Model
+    from acclimate.runs.opening import load
 
 __version__ = "0.5.0"
-__all__ = ["AcclimateClassifier", "AcclimateError", "Model", "adapt", "compare", "evaluate", "load"]
+__all__ = ["AcclimateClassifier", "AcclimateError", "AcclimateWarning", "Model", "adapt", "compare", "evaluate", "load"]
 
 # Imported on first use: torch takes over a second, which `--help` and decoding workers must not pay.
 _HOMES = {
@@ -20,7 +21,7 @@ _HOMES = {
     "evaluate": "api",
     "AcclimateClassifier": "estimator",
     "Model": "model",
-    "load": "model",
+    "load": "runs.opening",
 }
 
 

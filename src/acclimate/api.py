@@ -4,31 +4,28 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from acclimate import cache, progress
 from acclimate.assess.metrics import measure
-from acclimate.data.imageset import ImageSet
-from acclimate.data.layouts import open_images
-from acclimate.data.layouts.purpose import Role
-from acclimate.data.reading import Reading
+from acclimate.data.rows import Answers
 from acclimate.errors import AcclimateError
-from acclimate.hardware import choose_hardware
-from acclimate.model import Model, holds_model, load
-from acclimate.monitor import Monitor
-from acclimate.nets.backbone import CUSTOM
-from acclimate.outcome import solve
-from acclimate.outputs import write_outputs
-from acclimate.problem import options_of
-from acclimate.review import Reviewed, match_answers, read_answers
-from acclimate.runs import Run
+from acclimate.model import Model
+from acclimate.pipeline.finish import train_and_judge
+from acclimate.pipeline.monitor import Monitor
+from acclimate.pipeline.sources import LabelledSource, ModelSource, Source
+from acclimate.pipeline.train import options_of
+from acclimate.runs.answers import match_answers, read_answers
+from acclimate.runs.folder import Run
+from acclimate.runs.opening import holds_model, load
+from acclimate.runs.results import write_results
+from acclimate.runtime import cache, progress
+from acclimate.runtime.distributed import init_group
+from acclimate.runtime.hardware import choose_hardware
 from acclimate.settings import Config, Settings, changed, configured
-from acclimate.task import Task
-from acclimate.team import join_team
+from acclimate.tracks.trained import CUSTOM
 
 PathLike = str | os.PathLike[str]
 
@@ -49,77 +46,115 @@ def adapt(
     """Train a classifier for the unlabelled `target`. Any labels that the target has are never read.
 
     Args:
-        source: a path, an (images, labels) pair, a torch dataset, or a list of those; or a saved model.
-        target: a path, an array, a dataset or a list.
+        source: a path, an (images, labels) pair, a DataFrame, a dataset, or a list of those; or a saved model.
+        target: images in any of those forms, with or without labels.
         output: a run folder to write.
         config: settings as a TOML file or a dict.
         labels: a filled-in review.csv, or any table of paths and labels, in a file or in memory.
         monitor: labelled images whose accuracy is logged, and never used.
-        settings: fields of `Settings` (method, backbone, effort, seed, device and so on), which win over `config`.
+        resume: continue the interrupted run in `output`.
+        overwrite: replace the run in `output`, once the new one is whole.
+        verbose: show progress on stderr. Warnings are `AcclimateWarning`s either way.
+        **settings: fields of `Settings` (method, backbone, effort, seed, device and so on), which win over `config`.
             `backbone` may also be a `torch.nn.Module`.
+
+    Returns:
+        The model. Its `summary` holds the verdict and the estimated accuracy.
+
+    Raises:
+        AcclimateError: for input or settings that cannot be used.
+
+    Example:
+        >>> model = acclimate.adapt("labelled/", "unlabelled/", effort="quick", output="run")
+        >>> model.summary["verdict"]
     """
     started = time.monotonic()
     run = Run(Path(output).expanduser(), resume, overwrite) if output is not None else None
     if resume and run is None:
         raise AcclimateError("Resuming needs the run's folder: pass output.")
     chosen, encoder = _settings(run.settings() if run else Settings(), config, settings)
-    team = join_team(choose_hardware(chosen.device).device)
-    written = run if team.leads else None
-    with progress.shown(verbose and team.leads), written.claimed(chosen) if written else nullcontext():
-        answers = [] if labels is None or (isinstance(labels, str) and not labels) else read_answers(labels)
-        opened = _open_source(source, [chosen], run)
-        monitored = None if monitor is None else _open_beside(opened, monitor, "score", chosen)
-        task = Task.prepare(opened, _open_beside(opened, target, "target", chosen), chosen, encoder)
-        reviewed = match_answers(answers, task.target, task.classes) if answers else Reviewed({}, {})
-        watcher = Monitor(monitored, task) if monitored else None
-        measuring = cache.digest(sorted(reviewed.random.items())) if reviewed.random else None
-        team.wait_for_all()
+    team = init_group(choose_hardware(chosen.device).device)
+    written = run if team.is_main else None
+    with progress.shown(verbose and team.is_main), written.claimed(chosen) if written else nullcontext():
+        given_answers = [] if labels is None or (isinstance(labels, str) and not labels) else read_answers(labels)
+        opened = _open_source(source, [chosen], encoder, run)
+        monitored = None if monitor is None else opened.open_beside(monitor, "score", chosen)
+        data = opened.prepare(opened.open_beside(target, "target", chosen), chosen)
+        answers = (
+            match_answers(given_answers, data.target, data.classes) if given_answers else Answers.none(len(data.target))
+        )
+        watcher = Monitor(monitored, data) if monitored else None
+        measuring = cache.digest(answers.measuring.answers()) if answers.measuring.answered.any() else None
+        team.barrier()
         if written:
-            written.begin(chosen, task.digest(reviewed.chosen), measuring)
-        team.wait_for_all()
+            written.begin(chosen, data.digest(answers.training), measuring)
+        team.barrier()
         if run and run.finished:
             run.summary()  # a damaged one is refused here, as the result would be incomplete
             return load(run.path, chosen.device, chosen.precision, encoder)
-        outcome = solve(task, chosen, reviewed, watcher, run.work if run else None)
+        result = train_and_judge(data, chosen, answers, watcher, run.work if run else None)
 
-        def results(folder: Path | None) -> dict[str, Any]:
+        def conclude(folder: Path | None) -> dict[str, Any]:
             if folder:
-                write_outputs(outcome, folder)
-            outcome.model.summary["seconds"] = round(time.monotonic() - started, 2)
-            return outcome.model.summary
+                write_results(result, folder)
+            result.model.summary["seconds"] = round(time.monotonic() - started, 2)
+            return result.model.summary
 
-        written.finish(results, measuring) if written else results(None)
-    return outcome.model
+        written.finish(conclude, measuring) if written else conclude(None)
+    return result.model
 
 
 def compare(
     source: Any, target: Any, methods: Sequence[str], *, score: Any = None, config: Config = None, **settings: Any
 ) -> list[dict[str, Any]]:
-    """Run several methods on one decoded store and one feature cache, and return each one's summary.
+    """Run several methods on the same data, which is decoded and encoded once.
 
-    `seconds` leaves out the shared work. With labelled images in `score`, each has an `accuracy` too.
+    Args:
+        source: as for `adapt`.
+        target: as for `adapt`.
+        methods: the methods' names.
+        score: labelled images to score each method on.
+        config: as for `adapt`.
+        **settings: as for `adapt`.
+
+    Returns:
+        Each method's summary. Its `seconds` leave out the shared work, and with `score` it has an `accuracy`.
+
+    Example:
+        >>> acclimate.compare("labelled/", "unlabelled/", ["source-only", "auto"], score="some-labelled/")
     """
     shared, encoder = _settings(Settings(), config, settings)
     each = [changed(shared, {"method": name}) for name in methods]
-    opened = _open_source(source, each, None)
-    scored = None if score is None else _open_beside(opened, score, "score", shared)
-    task = Task.prepare(opened, _open_beside(opened, target, "target", shared), shared, encoder)
-    scorer = Monitor(scored, task) if scored else None
-    _ = task.problem  # the features, before any clock starts
+    opened = _open_source(source, each, encoder, None)
+    scored = None if score is None else opened.open_beside(score, "score", shared)
+    data = opened.prepare(opened.open_beside(target, "target", shared), shared)
+    scorer = Monitor(scored, data) if scored else None
+    _ = data.arrays  # the features, before any clock starts
     summaries = []
     for chosen in each:
         progress.note(f"Method: {chosen.method}")
         started = time.monotonic()
-        outcome = solve(task, chosen, Reviewed({}, {}))
-        summary = {**outcome.model.summary, "seconds": round(time.monotonic() - started, 2)}
+        result = train_and_judge(data, chosen, Answers.none(len(data.target)))
+        summary = {**result.model.summary, "seconds": round(time.monotonic() - started, 2)}
         if scorer:
-            summary["accuracy"] = scorer.score(outcome.method, outcome.assessment.network)["accuracy"]
+            summary["accuracy"] = scorer.score(result.method, result.assessment.network)["accuracy"]
         summaries.append(summary)
     return summaries
 
 
 def evaluate(model: Model | PathLike, labelled: Any) -> dict[str, Any]:
-    """Score a model, or the one in a run, on labelled images given in any form that a source may take."""
+    """Score a model on labelled images. An image of a class that the model lacks counts as wrong.
+
+    Args:
+        model: a model, or the folder of a run or a saved model.
+        labelled: images in any form that a source may take.
+
+    Returns:
+        `accuracy`, `mean_class_accuracy`, `count`, `unreadable`, `unknown_classes`, `per_class` and `confusion`.
+
+    Example:
+        >>> acclimate.evaluate("run", "some-labelled/")["accuracy"]
+    """
     model = model if isinstance(model, Model) else load(model)
     return measure(model, model.open(labelled, "score"))
 
@@ -130,7 +165,7 @@ def _settings(base: Settings, config: Config, given: Mapping[str, Any]) -> tuple
     return configured(base, config, given), None
 
 
-def _open_source(source: Any, uses: Sequence[Settings], run: Run | None) -> ImageSet | Model:
+def _open_source(source: Any, uses: Sequence[Settings], encoder: nn.Module | None, run: Run | None) -> Source:
     """Also checks each method's options, so that a slip is refused before any work."""
     only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     saved = isinstance(only, str | os.PathLike) and holds_model(Path(only).expanduser())
@@ -138,15 +173,5 @@ def _open_source(source: Any, uses: Sequence[Settings], run: Run | None) -> Imag
         options_of(settings, source_free=saved or isinstance(only, Model))
     if saved and run and Path(only).expanduser().resolve().is_relative_to(run.path.resolve()):
         raise AcclimateError(f"The new run would replace {only}, which it starts from. Choose another folder with -o.")
-    if saved:
-        return load(only, uses[0].device, uses[0].precision)
-    if isinstance(only, Model):
-        return only
-    return open_images(source, "source", Reading().with_choices(uses[0]), uses[0].class_folders)
-
-
-def _open_beside(source: ImageSet | Model, given: Any, role: Role, settings: Settings) -> ImageSet:
-    """Open a further set with the source's bands and classes, and with a scale of its own."""
-    classes = source.classes if isinstance(source, Model) else source.labels or ()
-    reading = replace(source.reading, expected={}).with_choices(settings)
-    return open_images(given, role, reading, settings.class_folders, classes)
+    model = load(only, uses[0].device, uses[0].precision) if saved else only
+    return ModelSource(model) if isinstance(model, Model) else LabelledSource.open(source, uses[0], encoder)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from acclimate.errors import AcclimateError, some_of
-from acclimate.files import read_text
+from acclimate.runtime.files import read_text
 
 Effort = Literal["quick", "normal", "best"]
 WORK: dict[str, int] = {"quick": 1, "normal": 5, "best": 30}
@@ -105,7 +106,7 @@ def _checked(name: str, value: Any, kind: Any, current: Any) -> Any:
         TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True)).validate_python((value,), strict=True)
     except ValidationError as error:
         raise AcclimateError(f"The setting {name} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
-    if isinstance(value, int | float) and not 0 <= value < 2**63:
+    if isinstance(value, int | float) and not 0 <= value < (2**63 if kind is int else math.inf):
         raise AcclimateError(f"The setting {name} must be 0 or more, and finite, not {value!r}.")
     return value
 

@@ -30,10 +30,11 @@ class Fit:
     above: float
 
     def widened(self) -> "Fit":
-        """For runs unlike those of the fit: other methods, fine-tuning, a saved model, or a signal short."""
+        """For runs unlike those of the fit: other methods, fine-tuning, a saved model, or one that lacks a signal."""
         return replace(self, below=max(2 * self.below, WIDE_BELOW), above=2 * self.above)
 
 
+FITTED_TRACKS = ("pretrained", "from scratch")
 # (cached features?, adapted?) -> fit
 FITS = {
     (True, True): Fit(slope=0.64, bend=1.21, below=0.3, above=0.5),
@@ -43,20 +44,20 @@ FITS = {
 }
 
 
-def score(evidence: Evidence, frozen: bool) -> float:
+def score(evidence: Evidence, on_features: bool) -> float:
     """Roughly, the chance that an image passes every check."""
     passed = evidence.class_agreement * evidence.support * evidence.decisiveness
-    if frozen:  # on raw pixels these two mostly measure the shift, which training then overcomes
+    if on_features:  # on raw pixels these two mostly measure the shift, which training then overcomes
         probe = evidence.agreement if evidence.probe_agreement is None else evidence.probe_agreement
         passed *= probe**0.5 * (1.0 if evidence.familiarity is None else evidence.familiarity**2)
     return passed
 
 
-def point_and_margins(evidence: Evidence, frozen: bool, slope: float, bend: float) -> tuple[float, float, float]:
+def point_and_margins(evidence: Evidence, on_features: bool, slope: float, bend: float) -> tuple[float, float, float]:
     """The estimate, and the shapes of its margins below and above, which widen as the doubt grows."""
     held_out = 1.0 if evidence.held_out_accuracy is None else evidence.held_out_accuracy
     # With a bend over 1, a few failed checks cost little, as they do for right labels too, and many cost much.
-    failing = -math.log(max(score(evidence, frozen), 1e-6))
+    failing = -math.log(max(score(evidence, on_features), 1e-6))
     ceiling = min(held_out * (1 + HEADROOM), evidence.agreement + HEADROOM, MOST_CLAIMED)
     point = min(math.exp(-slope * failing**bend), ceiling)
     doubt = 1 - point
@@ -70,10 +71,10 @@ def lowest_unseen(evidence: Evidence) -> float:
     return min(known, 1 - evidence.crowding) if evidence.crowding > CROWDED else known
 
 
-def estimate_accuracy(evidence: Evidence, frozen: bool, fit: Fit, as_fitted: bool = True) -> Estimate:
-    if not as_fitted or (frozen and evidence.familiarity is None):
+def estimate_accuracy(evidence: Evidence, on_features: bool, fit: Fit, as_fitted: bool = True) -> Estimate:
+    if not as_fitted or (on_features and evidence.familiarity is None):
         fit = fit.widened()
-    point, below, above = point_and_margins(evidence, frozen, fit.slope, fit.bend)
+    point, below, above = point_and_margins(evidence, on_features, fit.slope, fit.bend)
     low = min(point - fit.below * below, lowest_unseen(evidence))
     return Estimate(point, max(0.0, low), min(1.0, point + fit.above * above))
 
@@ -86,7 +87,7 @@ def unwitnessed(estimate: Estimate, evidence: Evidence) -> Estimate:
 
 def measured_accuracy(right: int, count: int) -> Estimate:
     """With Wilson's 95% interval."""
-    share, spread = right / count, 1.96**2 / count
-    centre = (share + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
-    return Estimate(share, max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half)))
+    from scipy.stats import binomtest  # slow to import, and most runs have no labels
+
+    low, high = binomtest(right, count).proportion_ci(method="wilson")
+    return Estimate(right / count, float(low), float(high))

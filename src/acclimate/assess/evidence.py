@@ -3,24 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from acclimate.data import probe
 from acclimate.data.domains import Unlabelled
 from acclimate.data.neighbours import nearest, neighbour_mean
-from acclimate.losses import class_means
+from acclimate.data.prototypes import cosines, prototypes_of
 from acclimate.methods import Job
 from acclimate.nets.network import Network
 
-SAMPLE = (2048, 8192)  # the least and the most rows of a domain, which has eight a class between them
 FEWEST_HELD_OUT = 30
 
 
 @dataclass(frozen=True)
-class View:
+class SampleOutputs:
     """One network's output on the samples."""
 
     logits: Tensor
@@ -40,15 +37,13 @@ class View:
 class Samples:
     """The first rows of each domain, which are a random sample because rows are in hash order."""
 
-    def __init__(self, job: Job, held_out: np.ndarray) -> None:
-        self.job, self.held_out = job, torch.from_numpy(held_out)
-        size = min(max(SAMPLE[0], 8 * job.classes), SAMPLE[1])
-        self.source_rows, self.target_rows = (torch.arange(min(size, len(each))) for each in (job.source, job.target))
+    def __init__(self, job: Job) -> None:
+        self.job, self.held_out = job, job.source.held_out
+        self.source, self.target = job.described
+        self.source_rows, self.target_rows = torch.arange(len(self.source)), torch.arange(len(self.target))
         self.source_labels = job.source.labels.cpu()[self.source_rows]
-        self.target = probe.describe_rows(job.target, self.target_rows)
-        self.source = probe.describe_rows(job.source, self.source_rows) if len(job.source) else self.target[:0]
 
-    def view(self, network: Network) -> View:
+    def outputs_of(self, network: Network) -> SampleOutputs:
         job = self.job
 
         def infer(domain: Unlabelled, rows: Tensor) -> list[Tensor]:
@@ -58,17 +53,17 @@ class Samples:
 
         right = infer(job.source, self.held_out)[0].argmax(1) == job.source.labels.cpu()[self.held_out]
         logits, features = infer(job.target, self.target_rows)
-        return View(logits, features, infer(job.source, self.source_rows)[1], right)
+        return SampleOutputs(logits, features, infer(job.source, self.source_rows)[1], right)
 
     def source_prototypes(self) -> tuple[Tensor, Tensor]:
         """The source's centre, and the offset of each class from it."""
         centre = self.source.mean(0)
-        return centre, class_means(self.source - centre, self.source_labels, self.job.classes)[0]
+        return centre, prototypes_of(self.source - centre, self.source_labels, self.job.classes)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Shares of the target sample, all but the last near 1 when all is well. None is what training optimises."""
+    """Shares of the target sample, which are near 1 when all is well. Training does not aim at any of them."""
 
     agreement: float  # the unadapted network's vote among the image's neighbours gives the same label
     class_agreement: float  # the image is in a class whose members the unadapted network mostly puts there too
@@ -81,9 +76,9 @@ class Evidence:
     crowding: float  # the most by which a class's share exceeds its share of the source
 
 
-def backing(view: View, unadapted: View) -> Tensor:
+def backing(delivered: SampleOutputs, unadapted: SampleOutputs) -> Tensor:
     """How far the unadapted network's logit for each delivered label stands above its mean logit."""
-    return unadapted.logits.gather(1, view.predicted[:, None])[:, 0] - unadapted.logits.mean(1)
+    return unadapted.logits.gather(1, delivered.predicted[:, None])[:, 0] - unadapted.logits.mean(1)
 
 
 def class_quantile(values: Tensor, labels: Tensor, level: float) -> Tensor:
@@ -94,14 +89,16 @@ def class_quantile(values: Tensor, labels: Tensor, level: float) -> Tensor:
     return result
 
 
-def gather_evidence(samples: Samples, view: View, unadapted: View, centre: Tensor, prototypes: Tensor) -> Evidence:
-    labels, classes = view.predicted, samples.job.classes
-    neighbours = nearest(view.features, min(30, len(labels) // classes // 3))
+def gather_evidence(
+    samples: Samples, delivered: SampleOutputs, unadapted: SampleOutputs, centre: Tensor, prototypes: Tensor
+) -> Evidence:
+    labels, classes = delivered.predicted, samples.job.classes
+    neighbours = nearest(delivered.features, min(30, len(labels) // classes // 3))
     votes = neighbour_mean(unadapted.logits.softmax(1), neighbours).argmax(1)
     majorities = _majorities(labels, unadapted.predicted)
-    support = neighbour_mean(backing(view, unadapted)[:, None], neighbours)[:, 0]
-    likeness = (F.normalize(samples.target - centre) * F.normalize(prototypes)[labels]).sum(1)
-    first, second = view.logits.topk(2).values.T
+    support = neighbour_mean(backing(delivered, unadapted)[:, None], neighbours)[:, 0]
+    likeness = cosines(samples.target - centre, prototypes).gather(1, labels[:, None])[:, 0]
+    first, second = delivered.logits.topk(2).values.T
     probe_agreement, source_shares = None, torch.full((classes,), 1 / classes)
     if len(samples.source):
         source_shares = samples.source_labels.bincount(minlength=classes) / len(samples.source)
@@ -116,7 +113,7 @@ def gather_evidence(samples: Samples, view: View, unadapted: View, centre: Tenso
         # A class that is half of the source lies about its centre, and so has no direction to resemble.
         familiarity=_share(familiar) if source_shares.max() < 0.5 else None,
         probe_agreement=probe_agreement,
-        held_out_accuracy=view.held_out_accuracy,
+        held_out_accuracy=delivered.held_out_accuracy,
         count=len(labels),
         crowding=float((labels.bincount(minlength=classes) / len(labels) - source_shares).max()),
     )

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from acclimate.data.classes import Label, class_numbers, natural_order
+from acclimate.data.classes import Label, match_classes, natural_order
 from acclimate.data.imageset import ImageSet
+from acclimate.data.rows import RowLabels
 from acclimate.errors import AcclimateError, some_of
 from acclimate.model import Model
+from acclimate.model.predictions import Predictions
 
 
 def check_classes(images: ImageSet, classes: Sequence[Label]) -> None:
     names = sorted(set(map(str, images.labels or ())), key=natural_order)
-    if class_numbers(names, classes).max() < 0:
+    if not match_classes(names, classes).known.any():
         raise AcclimateError(
             f"None of the classes in {images.origin} ({some_of(names)}) is one of the model's "
             f"({some_of(classes)}). Classes are matched by name."
@@ -24,18 +26,17 @@ def check_classes(images: ImageSet, classes: Sequence[Label]) -> None:
 def measure(model: Model, images: ImageSet) -> dict[str, Any]:
     check_classes(images, model.classes)
     labels = [str(label) for label in images.labels or ()]
-    predicted = np.concatenate([scores.numbers for scores in model.scan(images)])
-    return tally(labels, predicted, model.classes)
+    return tally(labels, Predictions.of(model.scan(images)).labels, model.classes)
 
 
-def tally(labels: Sequence[str], predicted: np.ndarray, classes: Sequence[Label]) -> dict[str, Any]:
-    """An image of a class that the model lacks counts as wrong. An unreadable one (-1) is not counted."""
+def tally(labels: Sequence[str], predicted: RowLabels, classes: Sequence[Label]) -> dict[str, Any]:
+    """An image of a class that the model lacks counts as wrong. An unreadable one is not counted."""
     names = [str(name) for name in classes]
-    matches = class_numbers(labels, classes).tolist()
-    labels = [names[number] if number >= 0 else label for label, number in zip(labels, matches, strict=True)]
+    matches = match_classes(labels, classes).to_list()
+    labels = [label if number is None else names[number] for label, number in zip(labels, matches, strict=True)]
     confusion: dict[str, Counter[str]] = {label: Counter() for label in sorted(set(labels), key=natural_order)}
-    for label, number in zip(labels, predicted.tolist(), strict=True):
-        if number >= 0:
+    for label, number in zip(labels, predicted.to_list(), strict=True):
+        if number is not None:
             confusion[label][names[number]] += 1
     confusion = {label: row for label, row in confusion.items() if row}
     per_class = {

@@ -16,12 +16,12 @@ def random_rows(count: int) -> range:
     return range(min(RANDOM, count // 2))
 
 
-def worth_labelling(assessment: Assessment, taken: set[int], frozen: bool) -> list[int]:
+def worth_labelling(assessment: Assessment, taken: set[int]) -> list[int]:
     """Greedily pick the image that stands for the most doubt not yet covered, so that any first few are good."""
-    view, unadapted = assessment.view, assessment.unadapted
+    delivered, unadapted, samples = assessment.delivered, assessment.witness, assessment.samples
     # Self-training makes a network sure of its mistakes, so the doubt comes from the unadapted one.
-    doubt = 1 - unadapted.logits.softmax(1).gather(1, view.predicted[:, None])[:CANDIDATES, 0]
-    points = (assessment.samples.target if frozen else unadapted.features)[:CANDIDATES]
+    doubt = 1 - unadapted.logits.softmax(1).gather(1, delivered.predicted[:, None])[:CANDIDATES, 0]
+    points = (samples.target if samples.job.track.describes_classes else unadapted.features)[:CANDIDATES]
     unit = F.normalize(points - points.mean(0))
     gains = (unit @ unit.T).clamp_min_(0).square_()
     free = torch.ones(len(unit), dtype=torch.bool)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from acclimate.assess.estimate import CROWDED, Estimate
-from acclimate.assess.evidence import View
+from acclimate.assess.evidence import SampleOutputs
 
 Verdict = Literal["reliable", "uncertain", "unreliable"]
 
@@ -27,7 +27,7 @@ def verdict_on(estimate: Estimate) -> Verdict:
     return "reliable" if estimate.low >= RELIABLE_FROM else "uncertain"
 
 
-def harm_done(adapted: View, unadapted: View, held_out_in_target: Tensor) -> str | None:
+def harm_done(adapted: SampleOutputs, unadapted: SampleOutputs, held_out_in_target: Tensor) -> str | None:
     """Why the unadapted network is the safer one, if it is.
 
     `held_out_in_target` masks the held-out images of classes that the target has; forgetting others is no harm.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from acclimate.errors import some_of
-from acclimate.progress import duration, printable
+from acclimate.errors import printable, some_of
+from acclimate.runtime.progress import duration
 
 MOST_ROWS = 60
 

@@ -14,12 +14,16 @@ Domains = Annotated[
         metavar="SOURCE... TARGET", help="One or more labelled sets (or one saved run), and then the unlabelled target."
     ),
 ]
-Backbone = Annotated[str | None, typer.Option(help="compact, a timm name or a folder.", show_default="auto")]
+Backbone = Annotated[
+    str | None, typer.Option(metavar="NAME", help="compact, a timm name or a folder.", show_default="auto")
+]
 Effort = Annotated[
     str | None, typer.Option(metavar="quick|normal|best", help="How much work to do.", show_default="normal")
 ]
-Seed = Annotated[int | None, typer.Option(help="A seed gives one result on one machine.", show_default="0")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps.", show_default="auto")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", help="A seed gives one result on one machine.", show_default="0")
+]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.", show_default="auto")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Further settings; options win over it.")]
 ClassFolders = Annotated[
     str | None, typer.Option(metavar="outer|inner", help="Which of two levels of folders holds the classes.")

@@ -60,7 +60,7 @@ def reproduce(
     weights: Annotated[str | None, typer.Option(metavar="FILE", help="AlexNet's weights.")] = None,
 ) -> None:
     """Run an experiment from one of the two papers. Run it again to continue after an interruption."""
-    from acclimate import reproduce as recipes
+    from acclimate.papers import reproduce as recipes
 
     if recipe is None:
         listed = [recipes.Recipe.named(name) for name in recipes.recipe_names()]
@@ -100,7 +100,7 @@ def figures(
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="DIR", show_default="RUN/figures")] = None,
 ) -> None:
     """Draw the papers' figures: t-SNE, curves, per-class bars and decoded class centres."""
-    from acclimate.report.figures import write_figures
+    from acclimate.runs.figures import write_figures
 
     for path in write_figures(run, output or run / "figures", baseline):
         display.say(str(path))

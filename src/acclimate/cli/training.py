@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from acclimate import progress
 from acclimate.cli import display, options
+from acclimate.runtime import progress
 from acclimate.settings import Settings, configured
 
 
@@ -19,8 +19,8 @@ def demo(
 ) -> None:
     """Adapt from printed digits to real handwriting, with nothing to download."""
     from acclimate import api
-    from acclimate.demo import handwritten_digits, printed_digits
-    from acclimate.runs import default_folder
+    from acclimate.data.demo import handwritten_digits, printed_digits
+    from acclimate.runs.folder import default_folder
 
     folder = output or default_folder("demo-run", overwrite)
     handwriting = handwritten_digits()
@@ -39,7 +39,7 @@ def adapt(
     domains: options.Domains,
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="RUN", show_default="run")] = None,
     method: Annotated[
-        str | None, typer.Option(help="source-only, tripnet, collab, dann...", show_default="auto")
+        str | None, typer.Option(metavar="NAME", help="source-only, tripnet, collab, dann...", show_default="auto")
     ] = None,
     backbone: options.Backbone = None,
     effort: options.Effort = None,
@@ -57,8 +57,8 @@ def adapt(
     """Train a classifier for the target, and label the target with it."""
     sources, target = options.split_domains(domains)
     from acclimate import api
-    from acclimate.runs import default_folder
-    from acclimate.team import present_team
+    from acclimate.runs.folder import default_folder
+    from acclimate.runtime.distributed import current_group
 
     folder = output or default_folder("run", resume or overwrite)
     settings = options.typed(method=method, backbone=backbone, effort=effort, seed=seed, device=device)
@@ -68,9 +68,9 @@ def adapt(
         model = api.adapt(sources, target, output=folder, **choices, **settings)
     except KeyboardInterrupt:
         additions = ([] if output else [f"-o {folder}"]) + ([] if resume else ["--resume"])
-        progress.warn(f"Interrupted. To continue, repeat the command{' with ' * bool(additions)}{' '.join(additions)}")
+        progress.write(f"Interrupted. To continue, repeat the command{' with ' * bool(additions)}{' '.join(additions)}")
         raise typer.Exit(130) from None
-    if present_team().leads:
+    if current_group().is_main:
         display.run_summary(model.summary, folder)
 
 
@@ -87,9 +87,9 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Show what would be read and chosen, before any training."""
-    from acclimate import inspection
     from acclimate.data.layouts import open_images
     from acclimate.data.reading import Reading
+    from acclimate.pipeline import inspection
 
     given = options.typed(backbone=backbone, effort=effort, device=device)
     settings = configured(

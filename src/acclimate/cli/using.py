@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from acclimate import progress
 from acclimate.cli import display, options
-from acclimate.errors import AcclimateError
+from acclimate.errors import AcclimateError, warn
+from acclimate.runtime import progress
 
 
 def predict(
@@ -22,18 +22,18 @@ def predict(
     plane: options.Plane = None,
 ) -> None:
     """Label images, as CSV."""
-    from acclimate.model import load
-    from acclimate.predictions import COLUMNS, looks_like_predictions, save_table, streamed_rows, write_table
-    from acclimate.receipts import own_output
-    from acclimate.team import join_team
+    from acclimate.model.predictions import COLUMNS, looks_like_predictions, save_table, streamed_rows, write_table
+    from acclimate.runs.opening import load
+    from acclimate.runtime.distributed import init_group
+    from acclimate.runtime.receipts import own_output
 
     if output and output.exists() and any(each.exists() and output.samefile(each) for each in images):
         raise AcclimateError(f"Not overwriting {output}, which lists the images. Choose another name.")
     model = load(run, **options.typed(device=device, bands=bands, plane=plane))
     opened = model.open(images)
-    team = join_team(model.hardware.device)
-    rows = streamed_rows(model, opened, team)
-    if not team.leads:
+    team = init_group(model.hardware.device)
+    rows = streamed_rows(model.scan(opened, team), opened.names, model.classes)
+    if not team.is_main:
         with progress.shown(False):
             deque(rows, maxlen=0)
     elif output:
@@ -55,9 +55,9 @@ def evaluate(
 ) -> None:
     """Measure accuracy on labelled images, and add a confusion matrix to the run's report."""
     from acclimate.assess.metrics import measure
-    from acclimate.model import load
     from acclimate.report.html import add_evaluation
-    from acclimate.runs import REPORT
+    from acclimate.runs.folder import REPORT
+    from acclimate.runs.opening import load
 
     model = load(run, **options.typed(device=device, bands=bands, plane=plane))
     result = measure(model, model.open(labelled, "score"))
@@ -66,12 +66,12 @@ def evaluate(
         try:
             add_evaluation(run / REPORT, labelled.resolve().name, result)
         except AcclimateError as error:  # a run that is read-only, or has a damaged report, can still be evaluated
-            progress.warn(f"The report was not updated. {error}")
+            warn(f"The report was not updated. {error}")
 
 
 def export(run: options.Run, output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.onnx")]) -> None:
     """Write the model as ONNX."""
-    from acclimate.model import load
+    from acclimate.runs.opening import load
 
     load(run, "cpu").export(output)
     display.say(f"Wrote {output}")
@@ -79,7 +79,7 @@ def export(run: options.Run, output: Annotated[Path, typer.Option("-o", "--outpu
 
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete what Acclimate has cached.")] = False) -> None:
     """Show or clear the cache of decoded images and features."""
-    from acclimate import cache as store
+    from acclimate.runtime import cache as store
 
     if clear:
         store.clear()

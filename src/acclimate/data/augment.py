@@ -157,10 +157,10 @@ class FeatureAugment(nn.Module):
 
     centre: Tensor
 
-    def __init__(self, enabled: Augmentation) -> None:
+    def __init__(self, enabled: Augmentation, centre: Tensor) -> None:
         super().__init__()
         self.enabled = enabled
-        self.register_buffer("centre", torch.zeros(()))
+        self.register_buffer("centre", centre)
 
     def forward(self, features: Tensor) -> Tensor:
         if self.enabled.mix:

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from acclimate.data.rows import RowLabels, Status
 from acclimate.errors import AcclimateError, some_of
 
 MAX_CLASSES = 25_000
@@ -55,29 +56,34 @@ def class_key(name: Label) -> str:
     return SPELT_DIGITS.get(text, text)
 
 
-def class_numbers(labels: Iterable[Label | None], classes: Sequence[Label]) -> np.ndarray:
-    """Match each label to the class of its very name or else the only one with its key; -1 where there is none."""
+def match_classes(labels: Iterable[Label | None], classes: Sequence[Label]) -> RowLabels:
+    """Match each label to the class of its very name, or else to the only one with its key."""
     exact = {str(name): number for number, name in enumerate(classes)}
     by_key = defaultdict(list)
     for name, number in exact.items():
         by_key[class_key(name)].append(number)
     labels = list(labels)
-    numbers: dict[Label | None, int] = {None: -1}
+    numbers: dict[Label | None, int] = {}
     for label in {label for label in labels if label is not None}:
-        alike = by_key.get(class_key(label), [])
-        numbers[label] = exact.get(str(label), alike[0] if len(alike) == 1 else -1)
-    return np.array([numbers[label] for label in labels], dtype=np.int64)
+        alike = [exact[str(label)]] if str(label) in exact else by_key.get(class_key(label), [])
+        if len(alike) == 1:
+            numbers[label] = alike[0]
+    status = [Status.READABLE | Status.KNOWN_CLASS, Status.READABLE]
+    return RowLabels(
+        np.array([numbers.get(label, 0) for label in labels], np.int64),
+        np.array([status[label not in numbers] for label in labels], np.uint8),
+    )
 
 
 def spelt_as(labels: Sequence[Label | None], classes: Sequence[Label]) -> list[Label | None]:
     """Give labels the spelling of the classes that they match, unless that would merge two of them."""
     present = list(dict.fromkeys(labels))
-    numbers = class_numbers(present, classes)
-    matches = np.bincount(numbers[numbers >= 0], minlength=len(classes))
+    numbers = match_classes(present, classes).to_list()
+    matches = Counter(numbers)
     spelling = {
         label: classes[number]
         for label, number in zip(present, numbers, strict=True)
-        if number >= 0 and matches[number] == 1 and str(label) != str(classes[number])
+        if number is not None and matches[number] == 1 and str(label) != str(classes[number])
     }
     return [spelling.get(label, label) for label in labels]
 

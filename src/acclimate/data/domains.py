@@ -1,6 +1,5 @@
 """What training sees of the two domains: rows to draw batches from, with no names and no target labels."""
 
-import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,32 +9,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Augment = Callable[[Tensor], Tensor]
+Transform = Callable[[Tensor], Tensor]
 # Sampling weights are whole numbers on this scale: a sum of integers is the same on every device.
 HALF_SCALE = 2**20
 WEIGHT_SCALE = HALF_SCALE**2
 MPS_RESIDENT_BYTES = 2 * 10**9
 
 
-def as_input(rows: Tensor) -> Tensor:
-    """Stored rows as a network takes them: features as floats, pixels channels-first from 0 to 1."""
-    return rows.permute(0, 3, 1, 2) / 255 if rows.dtype == torch.uint8 else rows.float()
+def as_images(pixels: Tensor) -> Tensor:
+    """Stored pixels, (N, size, size, 3) bytes, as a network takes them: (N, 3, size, size) from 0 to 1."""
+    return pixels.permute(0, 3, 1, 2) / 255
 
 
 class Unlabelled:
     """Pixels or features, resident on the device if they fit and read from their memory map if not.
 
-    Each of `closer` holds the features of one closer view of the same images.
+    `to_inputs` turns stored rows into a network's inputs. Each of `crops` holds the features of one central crop of
+    the same images.
     """
 
-    def __init__(self, rows: np.ndarray, device: torch.device, closer: Sequence[np.ndarray] = ()) -> None:
+    def __init__(
+        self, rows: np.ndarray, device: torch.device, to_inputs: Transform, crops: Sequence[np.ndarray] = ()
+    ) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the map is read-only, and is only read
             self.rows = torch.from_numpy(rows)
-        self.device = device
+        self.device, self.to_inputs = device, to_inputs
         if _fits(rows.nbytes, device):
             self.rows = self.rows.to(device)
-        self.closer = [Unlabelled(each, device) for each in closer]
+        self.crops = [Unlabelled(each, device, to_inputs) for each in crops]
         self._cumulative = torch.empty(len(rows), dtype=torch.int64, device=device)
         self.weigh(torch.ones(len(rows)))
 
@@ -44,12 +46,7 @@ class Unlabelled:
 
     @property
     def resident(self) -> bool:
-        return all(each.rows.device.type == self.device.type for each in (self, *self.closer))
-
-    def with_views(self, closer: Sequence["Unlabelled"]) -> "Unlabelled":
-        narrowed = copy.copy(self)
-        narrowed.closer = list(closer)
-        return narrowed
+        return all(each.rows.device.type == self.device.type for each in (self, *self.crops))
 
     def weigh(self, weights: Tensor) -> None:
         """From now on, draw each row in proportion to its weight."""
@@ -70,30 +67,41 @@ class Unlabelled:
         return torch.searchsorted(self._cumulative, tickets, right=True)
 
     def take(self, index: Tensor) -> Tensor:
-        return as_input(self.rows.index_select(0, index.to(self.rows.device)).to(self.device))
+        return self.to_inputs(self.rows.index_select(0, index.to(self.rows.device)).to(self.device))
 
-    def views(self, index: Tensor) -> Tensor:
-        """As `take`, with a first axis for the whole image and each closer view."""
-        return torch.stack([each.take(index) for each in (self, *self.closer)])
+    def take_with_crops(self, index: Tensor) -> Tensor:
+        """As `take`, with a first axis for the whole image and each crop."""
+        return torch.stack([each.take(index) for each in (self, *self.crops)])
 
     def batches(self, size: int, index: Tensor | None = None, averaged: bool = False) -> Iterator[Tensor]:
-        """With `averaged`, each row is the mean of its views."""
+        """With `averaged`, each row is the mean of the whole image and its crops."""
         for part in (torch.arange(len(self)) if index is None else index).split(size):
-            yield self.views(part).mean(0) if averaged and self.closer else self.take(part)
+            yield self.take_with_crops(part).mean(0) if averaged and self.crops else self.take(part)
 
 
 class Labelled(Unlabelled):
-    """`worth` is each row's weight in training, and 0 for a row that is held out."""
+    """`sample_weights` is each row's weight in training, and 0 for a row that is held out."""
 
-    def __init__(self, rows: np.ndarray, labels: np.ndarray, worth: np.ndarray, device: torch.device) -> None:
-        super().__init__(rows, device)
+    def __init__(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        sample_weights: np.ndarray,
+        device: torch.device,
+        to_inputs: Transform,
+    ) -> None:
+        super().__init__(rows, device, to_inputs)
         self.labels = torch.from_numpy(labels).to(device)
-        self.worth = torch.from_numpy(worth)
+        self.sample_weights = torch.from_numpy(sample_weights)
 
-    def weigh_by_worth(self, balanced: bool) -> None:
+    @property
+    def held_out(self) -> Tensor:
+        return (self.sample_weights == 0).nonzero()[:, 0]
+
+    def reset_weights(self, balanced: bool) -> None:
         """With `balanced`, every class is drawn equally often."""
-        labels = self.labels.cpu()
-        self.weigh(self.worth / labels.bincount(self.worth)[labels] if balanced else self.worth)
+        labels, weights = self.labels.cpu(), self.sample_weights
+        self.weigh(weights / labels.bincount(weights)[labels] if balanced else weights)
 
 
 def _fits(size: int, device: torch.device) -> bool:
@@ -104,11 +112,11 @@ def _fits(size: int, device: torch.device) -> bool:
 
 @dataclass
 class Sample:
-    """Rows drawn from one domain. Each view is made when it is first asked for."""
+    """Rows drawn from one domain. Each attribute is made when it is first asked for."""
 
     domain: Unlabelled
     count: int
-    augment: Augment
+    augment: Transform
 
     @cached_property
     def index(self) -> Tensor:
@@ -119,15 +127,15 @@ class Sample:
         return self.domain.take(self.index)
 
     @cached_property
-    def any_view(self) -> Tensor:
-        if not self.domain.closer:
+    def any_crop(self) -> Tensor:
+        if not self.domain.crops:
             return self.clean
-        views, device = self.domain.views(self.index), self.domain.device
-        return views[torch.randint(len(views), (self.count,), device=device), torch.arange(self.count, device=device)]
+        crops, device = self.domain.take_with_crops(self.index), self.domain.device
+        return crops[torch.randint(len(crops), (self.count,), device=device), torch.arange(self.count, device=device)]
 
     @cached_property
     def augmented(self) -> Tensor:
-        return _in_float32(self.augment, self.any_view)
+        return _in_float32(self.augment, self.any_crop)
 
 
 @dataclass
@@ -148,9 +156,9 @@ class Batch:
     @cached_property
     def both(self) -> Tensor:
         """The source rows and then the target rows, augmented in one go."""
-        return _in_float32(self.source.augment, torch.cat([self.source.any_view, self.target.any_view]))
+        return _in_float32(self.source.augment, torch.cat([self.source.any_crop, self.target.any_crop]))
 
 
-def _in_float32(augment: Augment, inputs: Tensor) -> Tensor:
+def _in_float32(augment: Transform, inputs: Tensor) -> Tensor:
     with torch.autocast(inputs.device.type, enabled=False):
         return augment(inputs)

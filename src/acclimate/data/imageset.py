@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from acclimate.cache import digest
 from acclimate.data.classes import Label
 from acclimate.data.reading import Reading
 from acclimate.errors import some_of
+from acclimate.runtime.cache import digest
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from acclimate.data.domains import Unlabelled
-
 SIZE = 32
 DIRECTIONS = 8
 
@@ -38,23 +36,18 @@ def colour_moments(images: Tensor) -> Tensor:
     return torch.cat(moments, 1)
 
 
-def describe(inputs: Tensor) -> Tensor:
-    """A view of a network's inputs that training has no hand in: cached features as they are, or both of the above."""
-    if inputs.ndim == 2:
-        return F.normalize(inputs)
-    inputs = shrunk(inputs).contiguous()
-    return torch.cat([edge_histograms(inputs), colour_moments(inputs) / 2], 1)
-
-
-def describe_rows(domain: Unlabelled, rows: Tensor) -> Tensor:
-    return torch.cat([describe(batch) for batch in domain.batches(128, rows)]).cpu()
+def describe_images(images: Tensor) -> Tensor:
+    """Edges and colours: features that training has no hand in."""
+    images = shrunk(images).contiguous()
+    return torch.cat([edge_histograms(images), colour_moments(images) / 2], 1)
 
 
 def separable(first: Tensor, second: Tensor) -> bool:
     """Whether a linear classifier tells two sets of descriptors apart better than chance could."""
+    from sklearn.metrics import roc_auc_score  # slow to import, and predicting never needs it
+
     sides = torch.cat([torch.zeros(len(first)), torch.ones(len(second))]).long()
-    ranks = left_out_scores(torch.cat([first, second]), sides, 2)[:, 1].argsort().argsort()
-    area = (ranks[len(first) :].float().mean() - (len(second) - 1) / 2) / len(first)  # under the ROC curve
+    area = roc_auc_score(sides, left_out_scores(torch.cat([first, second]), sides, 2)[:, 1])
     return float(area) > 0.5 + max(0.1, 3 * (1 / len(first) + 1 / len(second)) ** 0.5 / 12**0.5)
 
 

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate import cache, progress
 from acclimate.data.classes import Label
 from acclimate.data.decode import DecodedChunk, Resize
 from acclimate.data.imageset import ImageSet
 from acclimate.data.scale import Scale
 from acclimate.data.stream import decoded_chunks
-from acclimate.errors import AcclimateError
-from acclimate.team import Team, present_team
+from acclimate.errors import AcclimateError, warn
+from acclimate.runtime import cache, progress
+from acclimate.runtime.distributed import ProcessGroup, current_group
 
 DECODER_VERSION = 2  # raise it when decoding changes, so that cached pixels are not reused
 
@@ -60,10 +60,10 @@ class Store:
 
 
 def decode_to_store(images: ImageSet, resize: Resize, title: str = "Decoding") -> Store:
-    def chunks(team: Team) -> Iterator[DecodedChunk]:
+    def chunks(team: ProcessGroup) -> Iterator[DecodedChunk]:
         return team.in_turn(decoded_chunks(images, resize, team))
 
-    fill, team = partial(_fill, images, resize, title), present_team()
+    fill, team = partial(_fill, images, resize, title), current_group()
     if images.fingerprint:
         key = cache.digest(DECODER_VERSION, images.fingerprint(), resize, images.reading)
         store = _open(images, team.cached("pixels", key, chunks, fill))
@@ -88,20 +88,22 @@ def _readable_now(store: Store, resize: Resize) -> list[int]:
     return list(compress(rows, readable))
 
 
-def write_rows(path: Path, rows: Iterable[bytes], dtype: str, shape: tuple[int, ...]) -> None:
+def _write_rows(path: Path, rows: Iterable[bytes], dtype: str, shape: tuple[int, ...]) -> None:
     """Write a .npy file piece by piece. A writable map would crash the process on a full disk."""
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
         file.writelines(rows)
 
 
-def mapped_together(*parts: np.ndarray) -> np.ndarray:
-    """Like `np.concatenate`, but on disk, as a part may be larger than memory."""
+def mapped_together(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Like `np.concatenate`, but on disk, as the whole may be larger than memory."""
     with tempfile.TemporaryFile() as file:
+        count = 0
         for part in parts:
             part.tofile(file)
+            count += len(part)
         file.flush()
-        return np.memmap(file, parts[0].dtype, "r", shape=(sum(map(len, parts)), *parts[0].shape[1:]))
+        return np.memmap(file, part.dtype, "r", shape=(count, *part.shape[1:]))
 
 
 def _fill(images: ImageSet, resize: Resize, title: str, folder: Path, chunks: Iterator[DecodedChunk]) -> None:
@@ -128,7 +130,7 @@ def _fill(images: ImageSet, resize: Resize, title: str, folder: Path, chunks: It
             unsorted.seek(row * row_bytes)
             return unsorted.read(row_bytes)
 
-        write_rows(folder / "pixels.npy", map(pixels_of, rows), "|u1", (len(rows), resize.size, resize.size, 3))
+        _write_rows(folder / "pixels.npy", map(pixels_of, rows), "|u1", (len(rows), resize.size, resize.size, 3))
     sorted_hashes = np.array([hashes[row] for row in rows], "S16")
     np.savez(
         folder / "index.npz",
@@ -148,5 +150,5 @@ def _open(images: ImageSet, folder: Path) -> Store:
 
 
 def report_unreadable(images: ImageSet, problems: dict[int, str]) -> None:
-    for row, why in problems.items():
-        progress.warn(f"Unreadable: {images.names[row]}: {why}")
+    for row, why in problems.items() if current_group().is_main else ():
+        warn(f"Unreadable: {images.names[row]}: {why}")

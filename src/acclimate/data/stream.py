@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
-from acclimate import progress
 from acclimate.data.decode import DecodedChunk, Resize, decode_chunk, extents_of
 from acclimate.data.imageset import ImageSet
 from acclimate.data.scale import FAINT, FEWEST_TO_TRIM, UNIT, Extent, Scale, scale_for, still_holds
-from acclimate.team import ALONE, Team
+from acclimate.errors import warn
+from acclimate.runtime.distributed import SINGLE_PROCESS, ProcessGroup
 
 MAX_WORKERS = 16
 # Small images spend their time in Python, where threads take turns, so a large set is worth the start-up of
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 def decoded_chunks(
-    images: ImageSet, resize: Resize, team: Team = ALONE, scale_from: int | None = None
+    images: ImageSet, resize: Resize, team: ProcessGroup = SINGLE_PROCESS, scale_from: int | None = None
 ) -> Iterator[DecodedChunk]:
     """This member's share of the chunks. The first image of more than eight bits starts a pass to find the scale.
 
@@ -37,7 +37,9 @@ def decoded_chunks(
     """
     chunk_size = 256 if resize.size <= 64 else 32
     rows, reading = range(len(images)), images.reading
-    items = images.read(rows if team.size == 1 else [row for row in rows if row // chunk_size % team.size == team.rank])
+    items = images.read(
+        rows if team.world_size == 1 else [row for row in rows if row // chunk_size % team.world_size == team.rank]
+    )
     samples = [images.sample(scale_from), images] if scale_from else [images]
     with _executor(len(images)) as executor:
         chunks = _in_order(executor, lambda: partial(decode_chunk, resize=resize, reading=reading), items, chunk_size)
@@ -77,7 +79,7 @@ def _scales_of(images: ImageSet, executor: Executor) -> dict[str, Scale]:
         scales[kind] = expected if expected and holds else scale_for(extent, kind, reading.bit_depths)
         faint = len(each) >= FEWEST_TO_TRIM and extent.high - extent.low < scales[kind].span / FAINT
         if expected and (faint or not holds):
-            progress.warn(
+            warn(
                 f"The values in {images.origin} run from {extent.low:g} to {extent.high:g}, and the model's from "
                 f"{expected.black:g} to {expected.white:g}. They are read on {'its' if holds else 'their own'} scale."
             )

@@ -10,7 +10,7 @@ from torch import Tensor
 from acclimate.data import probe
 from acclimate.data.augment import SymbolAugment, standardise
 from acclimate.data.decode import Resize
-from acclimate.data.domains import as_input
+from acclimate.data.domains import as_images
 from acclimate.data.formats import opened, size_of
 from acclimate.data.imageset import ImageSet
 from acclimate.data.store import decode_to_store
@@ -61,7 +61,7 @@ class Survey:
         kept = np.random.default_rng(0).permutation(len(names))[:SAMPLE_CLASSES]
         rows = np.flatnonzero(np.isin(labels, kept))[:SAMPLE_IMAGES]
         _, labels = np.unique(labels[rows], return_inverse=True)
-        return as_input(torch.from_numpy(store.pixels[rows])).contiguous(), torch.from_numpy(labels)
+        return as_images(torch.from_numpy(store.pixels[rows])).contiguous(), torch.from_numpy(labels)
 
     def looks_like_symbols(self) -> bool:
         """Whether outline and colour alone tell the classes apart."""

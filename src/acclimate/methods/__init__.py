@@ -6,9 +6,9 @@ from importlib import import_module
 from acclimate.data.domains import Batch
 from acclimate.methods.aligning import AligningMethod, WeightedOptions
 from acclimate.methods.base import Method, Options, method_named, register, registered
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Phase, Stage
 from acclimate.nets.network import Output
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Phase, Stage
 
 __all__ = [
     "AligningMethod",

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options
-from acclimate.methods.plan import Losses
 from acclimate.nets.network import Output
+from acclimate.training.stages import Losses
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from acclimate.data.domains import Batch
 from acclimate.errors import AcclimateError
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Optimiser, Phase, Stage
-from acclimate.nets.backbone import Backbone
 from acclimate.nets.network import Network
 from acclimate.settings import unknown
+from acclimate.tracks import Track
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Optimiser, Phase, Stage, Trainable
 
 # Adaptation starts from trained weights, and keeps more of them at a lower rate.
 ADAPT_RATE_SHARE = 0.6
@@ -26,7 +26,7 @@ class Options:
     steps: int | None = None
     batch: int = 64  # from each domain
     optimiser: Literal["one-cycle", "adam"] = "one-cycle"
-    rate: float | None = None
+    rate: float | None = None  # the learning rate
     label_smoothing: float = 0.05
     balance_source: bool = True  # draw every source class equally often
 
@@ -35,7 +35,7 @@ class Options:
             raise AcclimateError("batch must be at least 2, and label_smoothing under 1.")
 
 
-class Method(nn.Module):
+class Method(Trainable):
     """Warms up on the source, then adapts. The simplest subclass overrides `losses` alone.
 
     Whatever a method learns must live in its parameters and buffers, which is what a checkpoint saves.
@@ -45,7 +45,7 @@ class Method(nn.Module):
     defaults: ClassVar[Options] = Options()
     source_free: ClassVar[bool] = False  # can start from a saved model, with no source images
     guarded: ClassVar[bool] = False  # the unadapted network is delivered if the evidence says that adapting hurt
-    looks_closer: ClassVar[bool] = False  # is given closer views of the target's photos, where the effort affords them
+    uses_crops: ClassVar[bool] = False  # is given central crops of the target's photos, where the effort affords them
     cost: ClassVar[float] = 1.0  # of a step, relative to one joint pass; dearer methods take fewer steps
 
     def __init__(self, job: Job, options: Any) -> None:
@@ -55,12 +55,12 @@ class Method(nn.Module):
         self.unadapted = job.new_network().requires_grad_(False)  # the network as the warm-up left it
         self.adapts = True
         self.remark: str | None = None  # for the user, if there was a reason not to adapt
-        budget = job.budget
-        self.warm_steps: int = budget.work * budget.warm_steps if options.warm_steps is None else options.warm_steps
+        schedule = job.budget.alone
+        self.warm_steps: int = schedule.warm_steps if options.warm_steps is None else options.warm_steps
         if job.start is not None:
-            self.network.load_state_dict(job.start.state_dict())
+            self.network.load_state_dict(job.start.trained.network.state_dict())
             self.warm_steps = 0
-        self.steps: int = round(budget.work * budget.steps / self.cost) if options.steps is None else options.steps
+        self.steps: int = round(schedule.steps / self.cost) if options.steps is None else options.steps
 
     @property
     def has_unadapted(self) -> bool:
@@ -99,8 +99,12 @@ class Method(nn.Module):
     def delivered(self) -> Network:
         return self.network
 
-    def backbone_of(self, network: Network) -> Backbone:
-        return self.job.backbone
+    def witness(self) -> Network:
+        """A network that has seen no pseudo-label, whose opinion is evidence about the delivered one."""
+        return self.unadapted
+
+    def track_of(self, network: Network) -> Track:
+        return self.job.track
 
     def companions(self) -> dict[str, Network]:
         """Other networks worth keeping with the run, by name."""
@@ -112,10 +116,12 @@ class Method(nn.Module):
 
     def optimiser(self, share: float = ADAPT_RATE_SHARE) -> Optimiser:
         budget = self.job.budget
-        rate = budget.rate if self.options.rate is None else self.options.rate
+        rate = budget.learning_rate if self.options.rate is None else self.options.rate
         if self.options.optimiser == "adam":
             return Optimiser(rate, "adam")
-        return Optimiser(rate * share, muon_rate=budget.muon_rate * share * rate / budget.rate)
+        return Optimiser(
+            rate * share, muon_learning_rate=budget.muon_learning_rate * share * rate / budget.learning_rate
+        )
 
     def source_losses(self, batch: Batch) -> Losses:
         return {"source": self.cross_entropy(self.network(batch.source.augmented).logits, batch.source.labels)}

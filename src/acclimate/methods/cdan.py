@@ -6,8 +6,8 @@ from torch import Tensor
 from acclimate.methods.aligning import WeightedOptions
 from acclimate.methods.base import register
 from acclimate.methods.dann import Dann
-from acclimate.methods.job import Job
 from acclimate.nets.network import Output
+from acclimate.training.job import Job
 
 WIDEST_PRODUCT = 4096
 RANDOM_WIDTH = 1024

@@ -11,11 +11,11 @@ from acclimate import losses
 from acclimate.data.domains import Batch
 from acclimate.losses.predictions import Similarity
 from acclimate.methods.base import register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses
 from acclimate.methods.vada import Vada, VadaOptions
-from acclimate.nets.average import Average
+from acclimate.nets.ema import ModelEma
 from acclimate.nets.network import Network
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Collab(Vada):
     def __init__(self, job: Job, options: CollabOptions) -> None:
         super().__init__(job, options)
         self.specialist = job.new_network()
-        self.specialist_average = Average(self.specialist, options.average)
+        self.specialist_ema = ModelEma(self.specialist, options.average)
         self.register_buffer("centres", torch.zeros(job.classes, self.specialist.width))
 
     def after_warm_up(self) -> None:
@@ -83,10 +83,10 @@ class Collab(Vada):
     def after_step(self) -> None:
         super().after_step()
         self.centres.copy_(self.next_centres)
-        self.specialist_average.follow(self.specialist)
+        self.specialist_ema.update(self.specialist)
 
     def delivered(self) -> Network:
-        return self.specialist_average.network if self.specialist_average.updates else self.network
+        return self.specialist_ema.network if self.specialist_ema.updates else self.network
 
     def class_centres(self) -> Tensor:
         return self.centres

@@ -6,9 +6,9 @@ from torch import Tensor
 from acclimate.losses import discrimination, reversal_ramp, reverse_gradient
 from acclimate.methods.aligning import AligningMethod, WeightedOptions
 from acclimate.methods.base import register
-from acclimate.methods.job import Job
 from acclimate.nets.heads import perceptron
 from acclimate.nets.network import Output
+from acclimate.training.job import Job
 
 
 @register

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from acclimate import losses
 from acclimate.data.domains import Batch
 from acclimate.methods.base import register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Phase, Stage
 from acclimate.methods.vada import Vada, VadaOptions
 from acclimate.nets.network import evaluating
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Phase, Stage
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from acclimate.data.domains import Batch
 from acclimate.losses import classifier_discrepancy
 from acclimate.methods.aligning import WeightedOptions
 from acclimate.methods.base import Method, register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Phase
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Phase
 
 
 @register

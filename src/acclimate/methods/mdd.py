@@ -5,9 +5,9 @@ from torch import Tensor
 from acclimate.losses import margin_disparity, reversal_ramp, reverse_gradient
 from acclimate.methods.aligning import AligningMethod, WeightedOptions
 from acclimate.methods.base import register
-from acclimate.methods.job import Job
 from acclimate.nets.heads import perceptron
 from acclimate.nets.network import Output
+from acclimate.training.job import Job
 
 REVERSAL = 0.1
 

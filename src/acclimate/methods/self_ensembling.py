@@ -7,10 +7,10 @@ import torch
 from acclimate.data.domains import Batch
 from acclimate.methods.aligning import WeightedOptions
 from acclimate.methods.base import Method, register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses
-from acclimate.nets.average import Average
+from acclimate.nets.ema import ModelEma
 from acclimate.nets.network import Network, evaluating
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class SelfEnsembling(Method):
 
     def __init__(self, job: Job, options: SelfEnsemblingOptions) -> None:
         super().__init__(job, options)
-        self.teacher = Average(self.network, options.average)
+        self.teacher = ModelEma(self.network, options.average)
 
     def after_warm_up(self) -> None:
         super().after_warm_up()
@@ -48,7 +48,7 @@ class SelfEnsembling(Method):
         }
 
     def after_step(self) -> None:
-        self.teacher.follow(self.network)
+        self.teacher.update(self.network)
 
     def delivered(self) -> Network:
         return self.teacher.network if self.teacher.updates else self.network

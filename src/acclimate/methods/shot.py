@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from acclimate import losses
 from acclimate.data.domains import Batch
+from acclimate.data.prototypes import cosines
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses
+from acclimate.methods.pseudo_labels import PseudoLabels
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses
 
 POOL = 8192
 
@@ -20,14 +22,13 @@ class ShotOptions(Options):
     pseudo_weight: float = 0.3
 
 
-def centroid_labels(logits: Tensor, features: Tensor) -> Tensor:
-    """Label by the nearest centroid, with centroids weighted first by the predictions and then by those labels."""
+def centroid_scores(logits: Tensor, features: Tensor) -> Tensor:
+    """The cosine to each class's centroid, with centroids weighted first by the predictions and then by the nearest."""
     unit, members = F.normalize(features), logits.softmax(1)
     for _ in range(2):
-        closeness = unit @ F.normalize(members.T @ unit).T
-        labels = closeness.masked_fill(members.sum(0) == 0, -torch.inf).argmax(1)
-        members = F.one_hot(labels, logits.shape[1]).float()
-    return labels
+        scores = cosines(unit, members.T @ unit).masked_fill(members.sum(0) == 0, -torch.inf)
+        members = F.one_hot(scores.argmax(1), logits.shape[1]).float()
+    return scores
 
 
 @register
@@ -38,26 +39,23 @@ class Shot(Method):
     defaults = ShotOptions()
     source_free = True
     options: ShotOptions
-    pseudo_labels: Tensor
 
     def __init__(self, job: Job, options: ShotOptions) -> None:
         super().__init__(job, options)
-        self.register_buffer("pseudo_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
+        self.pseudo = PseudoLabels(job.target)
 
     def trained(self) -> list[nn.Module]:
         return [self.network.encoder]
 
     def before_round(self, progress: float) -> None:
-        pool = self.job.target.pool(POOL)
-        self.pseudo_labels[pool] = centroid_labels(*self.job.infer(self.network, self.job.target, pool))
-        self.job.target.draw_only(pool)
+        self.pseudo.refresh(POOL, lambda pool: centroid_scores(*self.job.infer(self.network, self.job.target, pool)))
 
     def losses(self, batch: Batch) -> Losses:
         logits = self.network(batch.target.augmented).logits
         terms = {
             "entropy": losses.entropy(logits),
             "diversity": losses.diversity(logits),
-            "pseudo": self.options.pseudo_weight * F.cross_entropy(logits, self.pseudo_labels[batch.target.index]),
+            "pseudo": self.options.pseudo_weight * F.cross_entropy(logits, self.pseudo.labels[batch.target.index]),
         }
         # From a saved model there is no warm-up, and the only labelled rows are a person's answers.
         return terms | self.source_losses(batch) if self.job.start is not None and len(self.job.source) else terms

@@ -1,7 +1,7 @@
 """The baseline: the same network, augmentation and number of steps as `auto`, without the target."""
 
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.job import Job
+from acclimate.training.job import Job
 
 
 @register

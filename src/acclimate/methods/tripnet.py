@@ -11,11 +11,12 @@ from acclimate import losses
 from acclimate.data.domains import Batch, Sample
 from acclimate.losses.adversarial import Confusion
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.curriculum import admit, admitted_share, evened, vote
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Phase
+from acclimate.methods.curriculum import admitted_share, evened, vote
+from acclimate.methods.pseudo_labels import PseudoLabels
 from acclimate.nets.network import statistics_frozen
 from acclimate.nets.papers import tripnet_head
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Phase
 
 POOL = 4096
 SETTLING_BATCHES = 20
@@ -51,14 +52,11 @@ class TripNet(Method):
     defaults = TripNetOptions()
     cost = 1.4
     options: TripNetOptions
-    pool_labels: Tensor
-    admitted: Tensor
 
     def __init__(self, job: Job, options: TripNetOptions) -> None:
         super().__init__(job, options)
         self.discriminator = tripnet_head(self.network.width, 1)
-        self.register_buffer("pool_labels", torch.zeros(len(job.target), dtype=torch.int64), persistent=False)
-        self.register_buffer("admitted", torch.zeros(len(job.target), dtype=torch.bool), persistent=False)
+        self.pseudo = PseudoLabels(job.target)
 
     def phases(self) -> list[Phase]:
         optimiser = replace(self.optimiser(), cycled=self.options.cycled)
@@ -75,17 +73,17 @@ class TripNet(Method):
             with torch.no_grad(), job.hardware.autocast():
                 for _ in range(SETTLING_BATCHES):
                     self.network(job.target.take(job.target.draw(options.batch)))
-        pool = job.target.pool(POOL)
-        logits, features = job.infer(self.network, job.target, pool)
-        confidence, labels = vote(evened(logits, options.evening), features, options.neighbours).max(1)
-        share = admitted_share(options.first_share, options.last_share, progress)
-        self.pool_labels[pool], self.admitted[pool] = labels, admit(confidence, labels, share, by_class=1.0)
-        job.target.draw_only(pool)
+
+        def votes(pool: Tensor) -> Tensor:
+            logits, features = job.infer(self.network, job.target, pool)
+            return vote(evened(logits, options.evening), features, options.neighbours)
+
+        self.pseudo.refresh(POOL, votes, admitted_share(options.first_share, options.last_share, progress))
 
     def pseudo_labels(self, target: Sample, logits: Tensor) -> tuple[Tensor, Tensor]:
         """A label for each target row, and whether it is confident."""
         if self.options.labelling == "rounds":
-            return self.pool_labels[target.index], self.admitted[target.index]
+            return self.pseudo.labels[target.index], self.pseudo.admitted[target.index]
         if self.options.labelling == "second-pass":
             with torch.no_grad(), statistics_frozen(self.network):
                 logits = self.network(target.clean).logits

@@ -10,11 +10,11 @@ from torch import Tensor
 from acclimate import losses
 from acclimate.data.domains import Batch
 from acclimate.methods.base import Method, Options, register
-from acclimate.methods.job import Job
-from acclimate.methods.plan import Losses, Phase
-from acclimate.nets.average import Average
+from acclimate.nets.ema import ModelEma
 from acclimate.nets.heads import perceptron
 from acclimate.nets.network import Network, Output, statistics_frozen
+from acclimate.training.job import Job
+from acclimate.training.stages import Losses, Phase
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Vada(Method):
     def __init__(self, job: Job, options: VadaOptions) -> None:
         super().__init__(job, options)
         self.discriminator = perceptron([self.network.middle_width, 100, 1])
-        self.average = Average(self.network, options.average)
+        self.ema = ModelEma(self.network, options.average)
 
     def trained(self) -> list[torch.nn.Module]:
         return [self.network]
@@ -93,13 +93,13 @@ class Vada(Method):
         }
 
     def vat(self, weight: float, network: Network, inputs: Tensor, clean: Output) -> Tensor:
-        scale = 0.5 if inputs.ndim == 4 else 1.0  # our pixels span 1, and the paper's 2
+        scale = self.job.track.input_scale
         radius, probe = scale * self.options.radius, scale * self.options.probe
         with statistics_frozen(network):
             return weight * losses.virtual_adversarial(lambda x: network(x).logits, inputs, clean.logits, radius, probe)
 
     def after_step(self) -> None:
-        self.average.follow(self.network)
+        self.ema.update(self.network)
 
     def delivered(self) -> Network:
-        return self.average.network if self.average.updates else self.network
+        return self.ema.network if self.ema.updates else self.network

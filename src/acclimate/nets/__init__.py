@@ -1,1 +1,1 @@
-"""Encoders and heads, and the backbone that puts them together."""
+"""Layers only: encoders, heads, and the network that joins them."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from acclimate.errors import AcclimateError
 from acclimate.nets.network import Network
-from acclimate.tensors import load_tensors
+from acclimate.runtime.tensors import load_tensors
 
 IMAGE_SIZE = 227
 

@@ -13,9 +13,9 @@ class CentredLinear(nn.Linear):
 
     centre: Tensor
 
-    def __init__(self, before: int, after: int) -> None:
-        super().__init__(before, after)
-        self.register_buffer("centre", torch.zeros(before))
+    def __init__(self, centre: Tensor, width: int) -> None:
+        super().__init__(len(centre), width)
+        self.register_buffer("centre", centre.clone())
 
     def forward(self, features: Tensor) -> Tensor:
         return super().forward(features - self.centre)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from acclimate.hardware import Hardware
+from acclimate.runtime.hardware import Hardware
 
 
 class Taps(NamedTuple):
@@ -35,13 +35,15 @@ def encode(encoder: nn.Module, inputs: Tensor) -> Taps:
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: nn.Module, head: nn.Module, width: int, middle_width: int) -> None:
+    def __init__(
+        self, encoder: nn.Module, head: nn.Module, width: int, middle_width: int, channels_last: bool = False
+    ) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
-        self.width, self.middle_width = width, middle_width
+        self.width, self.middle_width, self.channels_last = width, middle_width, channels_last
 
     def forward(self, inputs: Tensor) -> Output:
-        if inputs.ndim == 4:
+        if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features, middle = encode(self.encoder, inputs)
         features = features.float()

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from acclimate import progress
+from acclimate.runtime import progress
 
 STEPS = 600
 BATCH = 64

@@ -1,37 +1,21 @@
-"""The papers' figures, drawn from a finished run."""
+"""The papers' figures, drawn from what a run kept."""
 
-import json
-from pathlib import Path
 from typing import Any
 
-from acclimate.errors import AcclimateError
-from acclimate.files import read_text, write_bytes
-from acclimate.receipts import own_output
+from matplotlib.figure import Figure
+
 from acclimate.report import plots
 from acclimate.report.decoder import decoded_centres
 from acclimate.report.snapshot import ROWS, Snapshot
-from acclimate.runs import METRICS, SNAPSHOT, SUMMARY, Run
 from acclimate.training.loop import History
 
 MOST_CENTRES = 100
 
 
-def _read(run: Path) -> tuple[dict[str, Any], History]:
-    if not (run / SUMMARY).is_file():
-        raise AcclimateError(f"{run} is not a finished run.")
-    lines = read_text(run / METRICS).splitlines()
-    try:
-        history = [json.loads(line) for line in lines]
-    except ValueError:
-        raise AcclimateError(f"{run / METRICS} is damaged.") from None
-    return Run(run).summary(), history
-
-
-def write_figures(run: Path, folder: Path, baseline: Path | None = None) -> list[Path]:
-    """Accuracy curves and bars need a run that was given labelled images to monitor."""
-    summary, history = _read(run)
-    other_summary, other_history = _read(baseline) if baseline else ({}, [])
-    snapshot = Snapshot.load(run / SNAPSHOT)
+def draw_figures(
+    summary: dict[str, Any], history: History, snapshot: Snapshot, other_summary: dict[str, Any], other_history: History
+) -> dict[str, Figure]:
+    """The other run is a baseline to draw beside this one. Accuracy curves and bars need a run that was monitored."""
     embeddings = plots.embedding_plots(snapshot, summary["adapted"], ROWS, 600)
     figures = {
         **{f"tsne-{when}": figure for when, figure in embeddings.items()},
@@ -47,8 +31,4 @@ def write_figures(run: Path, folder: Path, baseline: Path | None = None) -> list
     if len(present):
         images = decoded_centres(after.features[after.is_target], snapshot.thumbnails, after.centres[present])
         figures["centres"] = plots.image_grid(images, [names[number] for number in present])
-    drawn = {folder / f"{name}.png": figure for name, figure in figures.items() if figure}
-    for path, figure in drawn.items():
-        with own_output(path, lambda _: True):  # any file of that name is set aside
-            write_bytes(path, plots.as_png(figure))
-    return list(drawn)
+    return {name: figure for name, figure in figures.items() if figure}

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate.errors import AcclimateError
-from acclimate.files import read_text, write_text
+from acclimate.runtime.files import read_text, write_text
 
 EVALUATION_START, EVALUATION_END = "<!--evaluation-->", "<!--/evaluation-->"
 MOST_IN_MATRIX = 45

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from acclimate.errors import AcclimateError
-from acclimate.tensors import CHECKSUM, load_tensors, prefixed, save_tensors, unprefixed
+from acclimate.runtime.tensors import CHECKSUM, load_tensors, prefixed, save_tensors, unprefixed
 
 
 @dataclass(frozen=True)

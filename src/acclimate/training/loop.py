@@ -8,30 +8,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from acclimate import progress
 from acclimate.errors import AcclimateError, some_of
-from acclimate.files import write_text
-from acclimate.methods.base import Method
-from acclimate.methods.plan import Stage
-from acclimate.runs import CHECKPOINT, METRICS
+from acclimate.runtime import progress
+from acclimate.runtime.files import write_text
+from acclimate.runtime.seeding import seed_with
 from acclimate.training.checkpoint import Checkpoint
 from acclimate.training.parallel import average_buffers
+from acclimate.training.stages import Stage, Trainable
 from acclimate.training.stepper import Stepper
 
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
 CHECKPOINT_PATIENCE = 50  # times as long as the last took to write, so that a slow disk costs 2% at most
 MONITOR_POINTS = 40  # about this many in a stage
 
 History = list[dict[str, Any]]
-Watcher = Callable[[Method], dict[str, float]]
-
-
-def seed_with(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+Watcher = Callable[[Any], dict[str, float]]
 
 
 def _shapes(state: Mapping[str, Tensor]) -> dict[str, torch.Size]:
@@ -40,7 +36,7 @@ def _shapes(state: Mapping[str, Tensor]) -> dict[str, torch.Size]:
 
 @dataclass
 class Loop:
-    method: Method
+    method: Trainable
     seed: int
     folder: Path | None = None  # for the checkpoint and the metrics; a checkpoint found there is continued
     monitor: Watcher | None = None  # figures for the log, which nothing reads back
@@ -50,13 +46,13 @@ class Loop:
         method, job = self.method, self.method.job
         method.to(job.hardware.device)
         saved = self._restore()
-        job.team.wait_for_all()  # until each has read the checkpoint that the first will replace
+        job.team.barrier()  # until each has read the checkpoint that the first will replace
         self.next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         with job.hardware.repeatable(), torch.enable_grad():
             for number, stage in enumerate(method.stages()):
                 if saved and number < saved.stage:
                     continue
-                job.source.weigh_by_worth(method.options.balance_source)
+                job.source.reset_weights(method.options.balance_source)
                 job.target.weigh(torch.ones(len(job.target)))
                 if stage.steps:
                     self._train_stage(number, stage, saved if saved and number == saved.stage else None)
@@ -97,7 +93,7 @@ class Loop:
 
     def _checkpoint_if_due(self, number: int, step: int, stepper: Stepper) -> None:
         started = time.monotonic()
-        if self.folder and self.method.job.team.leads and started >= self.next_checkpoint:
+        if self.folder and self.method.job.team.is_main and started >= self.next_checkpoint:
             state = Checkpoint(number, step, self.method.state_dict(), stepper.state(), self.history)
             state.save(self.folder / CHECKPOINT)
             self._write_metrics()
@@ -117,5 +113,5 @@ class Loop:
         return saved
 
     def _write_metrics(self) -> None:
-        if self.folder and self.method.job.team.leads:
+        if self.folder and self.method.job.team.is_main:
             write_text(self.folder / METRICS, "".join(json.dumps(row) + "\n" for row in self.history))

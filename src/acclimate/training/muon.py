@@ -1,4 +1,8 @@
-"""Muon (Jordan et al., 2024) for convolution kernels, which torch.optim.Muon does not take."""
+"""Muon (Jordan et al., 2024) for convolution kernels.
+
+torch's takes no kernels and always computes in bfloat16, which is slow on most CPUs. Importing timm for its own
+would add over a second to every run on small images.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from acclimate.hardware import Hardware
-from acclimate.methods.plan import Phase
+from acclimate.runtime.hardware import Hardware
 from acclimate.training.muon import Muon
+from acclimate.training.stages import Phase
 
 WEIGHT_DECAY = 0.05
 PEAK = 0.2  # the share of a stage at which the one-cycle rate is highest
@@ -21,14 +21,14 @@ class PhaseOptimiser:
     def __init__(self, phase: Phase, hardware: Hardware) -> None:
         self.plan = plan = phase.optimiser
         self.parameters = [p for module in phase.modules for p in module.parameters() if p.requires_grad]
-        self.rate = torch.tensor(float(plan.rate), device=hardware.device)
-        self.muon_rate = torch.tensor(float(plan.muon_rate), device=hardware.device)
+        self.learning_rate = torch.tensor(float(plan.learning_rate), device=hardware.device)
+        self.muon_learning_rate = torch.tensor(float(plan.muon_learning_rate), device=hardware.device)
         # The first convolution reads three channels, and is too narrow a matrix to orthogonalise.
-        kernels = [p for p in self.parameters if plan.muon_rate and p.ndim == 4 and p.shape[1] > 3]
+        kernels = [p for p in self.parameters if plan.muon_learning_rate and p.ndim == 4 and p.shape[1] > 3]
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(
                 [p for p in self.parameters if all(p is not kernel for kernel in kernels)],
-                self.rate,
+                self.learning_rate,
                 betas=(0.5, 0.999) if plan.kind == "adam" else (0.9, 0.999),
                 weight_decay=0.0 if plan.kind == "adam" else WEIGHT_DECAY,
                 fused=True,
@@ -37,14 +37,14 @@ class PhaseOptimiser:
         ]
         if kernels:
             dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
-            self.optimisers.append(Muon(kernels, self.muon_rate, WEIGHT_DECAY, dtype))
+            self.optimisers.append(Muon(kernels, self.muon_learning_rate, WEIGHT_DECAY, dtype))
 
     def descend(self, loss: Tensor, progress: Tensor) -> None:
         """Move this phase's parameters, and give no gradient to any others."""
         if self.plan.kind == "one-cycle" or self.plan.cycled:
             factor = one_cycle(progress)
-            torch.mul(factor, self.plan.rate, out=self.rate)
-            torch.mul(factor, self.plan.muon_rate, out=self.muon_rate)
+            torch.mul(factor, self.plan.learning_rate, out=self.learning_rate)
+            torch.mul(factor, self.plan.muon_learning_rate, out=self.muon_learning_rate)
         for parameter in self.parameters:
             parameter.grad = None
         loss.backward(inputs=self.parameters)

@@ -7,16 +7,16 @@ import torch.distributed as dist
 from torch import nn
 
 from acclimate.data.domains import Batch
-from acclimate.methods.plan import Losses, Phase
-from acclimate.team import Team
+from acclimate.runtime.distributed import ProcessGroup
+from acclimate.training.stages import Losses, Phase
 
 
-def average_buffers(module: nn.Module, team: Team) -> None:
+def average_buffers(module: nn.Module, team: ProcessGroup) -> None:
     """Bring together what each process gathers by itself, such as batch-norm statistics."""
-    for buffer in module.buffers() if team.size > 1 else ():
+    for buffer in module.buffers() if team.world_size > 1 else ():
         if buffer.is_floating_point():
             dist.all_reduce(buffer)
-            buffer /= team.size
+            buffer /= team.world_size
 
 
 class _PhaseModule(nn.Module):
@@ -28,9 +28,9 @@ class _PhaseModule(nn.Module):
         return self.losses(batch())
 
 
-def shared_losses(phase: Phase, team: Team) -> Callable[[Batch], Losses]:
+def shared_losses(phase: Phase, team: ProcessGroup) -> Callable[[Batch], Losses]:
     """A phase's losses, whose backward pass averages the gradients over all processes."""
-    if team.size == 1:
+    if team.world_size == 1:
         return phase.losses
     with warnings.catch_warnings(action="ignore"):  # newer torch renames the argument, which 2.11 still needs
         parallel = nn.parallel.DistributedDataParallel(_PhaseModule(phase), broadcast_buffers=False)

@@ -6,25 +6,26 @@ import torch
 from torch import Tensor
 
 from acclimate.data.domains import Batch, LabelledSample, Sample
-from acclimate.methods.base import Method
-from acclimate.methods.plan import Stage
-from acclimate.tensors import prefixed, unprefixed
+from acclimate.runtime.tensors import prefixed, unprefixed
 from acclimate.training.optimisers import PhaseOptimiser
 from acclimate.training.parallel import shared_losses
+from acclimate.training.stages import Stage, Trainable
 
 EAGER_STEPS = 2  # before capture, so that optimiser state and library handles exist
 
 
 class Stepper:
-    def __init__(self, method: Method, stage: Stage) -> None:
-        job, device = method.job, method.job.hardware.device
-        self.job, self.stage, self.batch_size = job, stage, max(2, method.options.batch // job.team.size)
+    def __init__(self, method: Trainable, stage: Stage) -> None:
+        job, device = stage.job or method.job, method.job.hardware.device
+        self.job, self.stage, self.batch_size = job, stage, max(2, method.options.batch // job.team.world_size)
         self.optimisers = [PhaseOptimiser(phase, job.hardware) for phase in stage.phases]
         self.losses = [shared_losses(phase, job.team) for phase in stage.phases]
         self.step_number = torch.zeros((), device=device)
         self.totals: dict[str, Tensor] = {}
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.capturable = job.team.size == 1 and device.type == "cuda" and job.source.resident and job.target.resident
+        self.capturable = (
+            job.team.world_size == 1 and device.type == "cuda" and job.source.resident and job.target.resident
+        )
         self.eager_steps = 0
 
     def run(self, first: int, count: int) -> dict[str, float]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acclimate import progress
 from acclimate.data.classes import Label, spelt_as
 from acclimate.data.imageset import ImageSet, file_set, joined
 from acclimate.data.layouts import archives, arrays, folders, manifests, parquet
@@ -14,7 +13,7 @@ from acclimate.data.layouts.purpose import Purpose, Role
 from acclimate.data.layouts.splits import open_split, split_in
 from acclimate.data.layouts.table_files import is_frame
 from acclimate.data.reading import Reading
-from acclimate.errors import AcclimateError, some_of
+from acclimate.errors import AcclimateError, some_of, warn
 
 
 def open_images(
@@ -45,7 +44,7 @@ def open_images(
     if None not in labels:
         return images
     unlabelled = [name for name, label in zip(images.names, labels, strict=True) if label is None]
-    progress.warn(f"Left out {len(unlabelled):,} without a label: {some_of(unlabelled)}")
+    warn(f"Left out {len(unlabelled):,} without a label: {some_of(unlabelled)}")
     return images.subset([row for row, label in enumerate(labels) if label is not None])
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
-from acclimate import cache
 from acclimate.data.imageset import ImageSet, file_fingerprint
 from acclimate.errors import AcclimateError
+from acclimate.runtime import cache
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 UNPACKER_VERSION = 2  # raise it when unpacking changes, so that cached files are not reused

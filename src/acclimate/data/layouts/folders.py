@@ -4,8 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from acclimate import progress
-from acclimate.data.classes import Label, class_numbers
+from acclimate.data.classes import Label, match_classes
 from acclimate.data.formats import IMAGE_SUFFIXES, is_image_file
 from acclimate.data.imageset import ImageSet, file_set
 from acclimate.data.layouts import parquet, table_files
@@ -14,7 +13,7 @@ from acclimate.data.layouts.purpose import Purpose
 from acclimate.data.layouts.splits import open_split, split_in
 from acclimate.data.layouts.tree import folder_labels, split_tree, top_of
 from acclimate.data.layouts.walk import walk
-from acclimate.errors import AcclimateError, some_of
+from acclimate.errors import AcclimateError, some_of, warn
 
 # Never images, and there may be one beside every photo, so they are not opened to find out.
 SIDECARS = (".txt", ".json", ".xml", ".xmp", ".aae", ".md", *table_files.SUFFIXES)
@@ -37,7 +36,7 @@ def open_folder(root: Path, purpose: Purpose, unwrap: bool = False) -> ImageSet:
             purpose,
         )
     if unknown := [name for name in others if not name.lower().endswith(SIDECARS)]:
-        progress.warn(f"Skipped {len(unknown):,} in {root} that are not images: {some_of(unknown, 3)}")
+        warn(f"Skipped {len(unknown):,} in {root} that are not images: {some_of(unknown, 3)}")
 
     splits, inner = split_tree(images, root.name, unwrap)
     paths = [prefix + name for name in images]
@@ -93,7 +92,7 @@ def _listings(root: Path, tables: list[str], purpose: Purpose) -> list[Listing]:
         except AcclimateError as error:
             if _is_metadata(name) and purpose.labelled:
                 raise
-            progress.warn(f"A table was not used. {error}")
+            warn(f"A table was not used. {error}")
             continue
         listings.append(replace(listing, splits=[split or split_in(Path(name).stem) for split in listing.splits]))
     return listings
@@ -129,10 +128,11 @@ def _against_folders(listing: Listing, folder_of: dict[str, str], purpose: Purpo
         return replace(listing, labels=None)
     if purpose.class_folders != "auto":
         return None
-    if (class_numbers(labels, folders) >= 0).any() or (
-        class_numbers(folders, list(filter(None, purpose.classes))) >= 0
-    ).any():
-        progress.warn(f"{listing.origin} labels some images otherwise than their folders do. The folders are used.")
+    if (
+        match_classes(labels, folders).known.any()
+        or match_classes(folders, list(filter(None, purpose.classes))).known.any()
+    ):
+        warn(f"{listing.origin} labels some images otherwise than their folders do. The folders are used.")
         return None
     raise AcclimateError(
         f"{listing.origin} labels these images ({some_of(sorted(map(str, labels)), 4)}), and so may their folders "

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from acclimate import progress
 from acclimate.data.classes import Label, as_label
 from acclimate.data.formats import IMAGE_SUFFIXES
 from acclimate.data.imageset import ImageSet, file_set
@@ -15,8 +14,8 @@ from acclimate.data.layouts.purpose import Purpose
 from acclimate.data.layouts.splits import open_split, split_in
 from acclimate.data.layouts.walk import located
 from acclimate.data.tables import PATH_COLUMNS, Table, find_column
-from acclimate.errors import AcclimateError, some_of
-from acclimate.files import read_text
+from acclimate.errors import AcclimateError, some_of, warn
+from acclimate.runtime.files import read_text
 
 SUFFIXES = (*table_files.SUFFIXES, ".txt", ".lst", ".list")
 SPLIT_COLUMNS = ("split", "subset", "set", "data_set", "partition")
@@ -69,7 +68,7 @@ class Listing:
             if label is not None and seen.setdefault(path, label) != label:
                 raise AcclimateError(f"{self.origin} gives {path} two labels, {seen[path]!r} and {label!r}. Keep one.")
         for remark in self.remarks:
-            progress.warn(remark)
+            warn(remark)
         return self
 
     def open(self, purpose: Purpose, images: ImageSet | None = None) -> ImageSet:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from acclimate import progress
 from acclimate.data.imageset import ImageSet
 from acclimate.data.layouts.purpose import Purpose
+from acclimate.errors import warn
+from acclimate.runtime import progress
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ def open_split(
         if not purpose.labelled or any(label is not None for label in images.labels or ()):
             break
     if purpose.role == "score" and split == "train":
-        progress.warn(f"Only the train split of {images.origin} has labels, so that is what is scored.")
+        warn(f"Only the train split of {images.origin} has labels, so that is what is scored.")
     else:
         progress.note(f"Reading the {split} split of {images.origin}")
     return images

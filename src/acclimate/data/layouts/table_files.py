@@ -10,7 +10,7 @@ from typing import Any
 from acclimate.data.layouts import archives, parquet
 from acclimate.data.tables import Table, read_table
 from acclimate.errors import AcclimateError, some_of
-from acclimate.files import read_text
+from acclimate.runtime.files import read_text
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx", ".parquet")
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from acclimate.data.classes import Label, as_label, class_key, class_numbers
+from acclimate.data.classes import Label, as_label, class_key, match_classes
 from acclimate.data.layouts.purpose import Purpose
 from acclimate.data.layouts.splits import SPLITS, split_in, words_of
 from acclimate.errors import AcclimateError, some_of
@@ -78,7 +78,7 @@ def folder_labels(names: list[str], purpose: Purpose, origin: object) -> list[La
     inner = [top_of(_below_top(name)) if top else "" for top, name in zip(outer, names, strict=True)]
     level = purpose.class_folders
     if known := [name for name in set(purpose.classes) if name is not None]:
-        matched = [int((class_numbers(set(each), known) >= 0).sum()) for each in (outer, inner)]
+        matched = [int(match_classes(set(each), known).known.sum()) for each in (outer, inner)]
         level = level if matched[0] == matched[1] else "outer" if matched[0] > matched[1] else "inner"
     if level == "auto" and _repeat_across(outer, inner):
         tops, repeated = sorted(set(outer) - {""}), sorted(set(inner) - {""})

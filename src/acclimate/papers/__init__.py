@@ -1,0 +1,1 @@
+"""The papers' experiments: their recipes, their data sets, and running them."""

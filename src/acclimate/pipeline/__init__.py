@@ -1,0 +1,1 @@
+"""From opened images to a judged model: prepare, train, finish."""

@@ -1,0 +1,93 @@
+"""Both domains decoded, with their track, and the way from there to bare arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from acclimate.data.classes import Label
+from acclimate.data.decode import Resize
+from acclimate.data.imageset import ImageSet
+from acclimate.data.reading import Reading
+from acclimate.data.rows import RowLabels
+from acclimate.data.scale import Scales, shared_scales
+from acclimate.data.store import Store, decode_to_store, report_unreadable
+from acclimate.errors import some_of
+from acclimate.methods import method_named
+from acclimate.model import Model
+from acclimate.pipeline.train import TrainingData
+from acclimate.runtime import cache, progress
+from acclimate.runtime.hardware import Hardware
+from acclimate.settings import Settings
+from acclimate.tracks import Track
+from acclimate.tracks.extractors import weights_digest
+
+
+@dataclass(frozen=True)
+class DecodedData:
+    source: Store | None  # None when adapting a saved model
+    source_labels: np.ndarray
+    target: Store
+    classes: list[Label]
+    track: Track
+    hardware: Hardware
+    start: Model | None = None
+
+    @property
+    def reading(self) -> Reading:
+        """How the model is to read later images: on the target's scales, and else on the source's."""
+        earlier = self.source.scales if self.source else self.start.reading.expected if self.start else {}
+        return replace(self.target.images.reading, scales={}, expected={**earlier, **self.target.scales})
+
+    def digest(self, answers: RowLabels) -> str:
+        """Identifies everything that training learns from. Saved runs hold it, so its form must not change."""
+        source = (
+            self.source.digest
+            if self.source
+            else self.start and weights_digest(self.start.module.state_dict().values())
+        )
+        labels = self.source_labels[self.source.by_pixels].tolist() if self.source else []
+        ranks = self.target.by_pixels.argsort().tolist()
+        answered = {ranks[row]: -1 if number is None else number for row, number in answers.answers().items()}
+        return cache.digest(
+            cache.digest(source, labels, self.classes, self.target.digest), dict(sorted(answered.items()))
+        )
+
+    @cached_property
+    def arrays(self) -> TrainingData:
+        """What all methods share."""
+        extractor = self.track.extractor
+        source = extractor.rows(self.source, self.hardware, "Source features") if self.source else None
+        target = extractor.rows(self.target, self.hardware, "Target features")
+        rows = target[:0] if source is None else source
+        return TrainingData(rows, self.source_labels, target, self.classes, self.track, self.hardware, start=self.start)
+
+    def arrays_for(self, settings: Settings) -> TrainingData:
+        """With the target's crops, if this method uses them."""
+        shares = self.track.crop_shares(settings, len(self.source_labels), len(self.target))
+        shares = shares if method_named(settings.method).uses_crops else ()
+        crops = self.track.helpful_crops(shares, self.arrays.domains[0], self.target, self.hardware) if shares else []
+        return replace(self.arrays, crops=crops, hold_out=settings.hold_out)
+
+
+def announce(track: Track, hardware: Hardware) -> None:
+    blueprint = track.blueprint
+    progress.note(
+        f"Backbone: {blueprint.backbone} at {blueprint.image_size} px, on {hardware.device} in {hardware.precision}."
+    )
+    if blueprint.erasing:
+        progress.note(f"Leaving out augmentation that would erase the labels: {some_of(blueprint.erasing, 9)}.")
+
+
+def decode_target(images: ImageSet, resize: Resize, source_scales: Scales) -> Store:
+    return on_shared_scale(decode_to_store(images, resize, "Decoding the target"), source_scales, resize, "target")
+
+
+def on_shared_scale(store: Store, others: Scales, resize: Resize, domain: str) -> Store:
+    if (scales := shared_scales(store.scales, others)) != store.scales:
+        images = replace(store.images, reading=replace(store.images.reading, scales=scales))
+        store = decode_to_store(images, resize, f"Decoding the {domain}")
+    for kind, scale in scales.items():
+        progress.note(f"In the {domain}'s {kind} images, {scale.black:g} is black and {scale.white:g} is white.")
+    report_unreadable(store.images, store.problems)
+    return store

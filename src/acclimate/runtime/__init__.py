@@ -1,0 +1,1 @@
+"""The device and precision, processes, the cache, atomic files and progress."""

@@ -21,6 +21,23 @@ from pathlib import Path
 
 ACCLIMATE = [sys.executable, "-m", "acclimate"]
 OFFICE = {f"{a}-{b}": (f"office31/{a}", f"office31/{b}") for a, b in permutations(("amazon", "webcam", "dslr"), 2)}
+PAIRS = {
+    "blood": ("barcelona", "bccd"),
+    "aerial": ("merced", "rsscn"),
+    "cracks": ("concrete", "brick"),
+    "waste": ("studio", "web"),
+}
+
+
+def both_ways(pairs: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+    return {
+        f"{a}-{b}": (f"shifts/{field}/{a}", f"shifts/{field}/{b}")
+        for field in pairs
+        for a, b in permutations(pairs[field])
+    }
+
+
+NINE = both_ways(PAIRS) | {"low-steep": ("shifts/radar/low", "shifts/radar/steep")}
 # Source and target. A target with splits is adapted to on its train split, and scored on its test split.
 TASKS = {
     "demo": None,
@@ -31,6 +48,8 @@ TASKS = {
     "mnist-svhn": ("mnist", "svhn"),
     "signs": ("synsigns", "gtsrb"),
     **OFFICE,
+    **NINE,
+    **both_ways({"xray": ("children", "adults")}),
     "leaves": ("leaves/lab", "leaves/field"),
 }
 

@@ -1,17 +1,19 @@
 """The stress benchmark's tasks, and the unkind things that it does to them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from accuracy import TASKS
 from PIL import Image, ImageDraw, ImageFilter
 
+from acclimate.assess.assessment import assess
 from acclimate.data.classes import match_classes
 from acclimate.data.layouts import open_images
+from acclimate.methods import Method
+from acclimate.pipeline.prepare import DecodedData
 from acclimate.pipeline.sources import LabelledSource
-from acclimate.pipeline.train import TrainingData
 from acclimate.settings import Settings
 
 MADE_UP = "arrows"
@@ -20,21 +22,36 @@ SKETCHED = "amazon-sketch"
 
 @dataclass(frozen=True)
 class Case:
-    arrays: TrainingData
+    data: DecodedData
     truth: np.ndarray  # the target's classes, for scoring only; -1 for an image of no known class
 
     def with_target(self, kept: np.ndarray) -> "Case":
-        arrays = self.arrays
-        crops = [each[kept] for each in arrays.crops]
-        return Case(replace(arrays, target=arrays.target[kept], crops=crops), self.truth[kept])
+        return Case(replace(self.data, target=self.data.target.subset(kept)), self.truth[kept])
 
     def with_source(self, kept: np.ndarray) -> "Case":
-        arrays = self.arrays
-        return Case(replace(arrays, source=arrays.source[kept], source_labels=arrays.source_labels[kept]), self.truth)
+        data = self.data
+        return Case(replace(data, source=data.source.subset(kept), source_labels=data.source_labels[kept]), self.truth)
 
     def class_ranks(self, random: np.random.Generator) -> np.ndarray:
-        """Each class's place, from 0 to 1, in a random order."""
-        return random.permutation(np.linspace(0, 1, len(self.arrays.classes)))
+        """Each class's place, from 0 to 1, in a random order of those that the target has."""
+        ranks, present = np.ones(len(self.data.classes)), np.unique(self.truth)
+        ranks[present] = random.permutation(np.linspace(0, 1, len(present)))
+        return ranks
+
+    def accuracy(self, predicted: np.ndarray) -> float:
+        return float((predicted == self.truth).mean())
+
+
+def judged(case: Case, method: Method) -> dict:
+    """The accuracy of what a trained method delivers, and its own evidence and estimate."""
+    assessment = assess(method)
+    return {
+        "accuracy": case.accuracy(method.job.infer(assessment.network, method.job.target)[0].argmax(1).cpu().numpy()),
+        "frozen": method.job.track.describes_classes,
+        "adapted": assessment.adapted,
+        "evidence": asdict(assessment.evidence),
+        "estimate": asdict(assessment.estimate),
+    }
 
 
 def arrows(random: np.random.Generator, target: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +101,7 @@ def load_case(name: str, data: Path, settings: Settings) -> Case:
     task = LabelledSource(source).prepare(open_images(target, "target"), settings)
     matched = match_classes(target.labels, task.classes)
     truth = np.where(matched.known, matched.numbers, -1)
-    return Case(task.arrays_for(settings), truth[task.target.rows])
+    return Case(task, truth[task.target.rows])
 
 
 def as_it_is(case: Case, random: np.random.Generator) -> Case:
@@ -92,7 +109,7 @@ def as_it_is(case: Case, random: np.random.Generator) -> Case:
 
 
 def long_tailed(case: Case, random: np.random.Generator) -> Case:
-    counts = np.bincount(case.truth)
+    counts = np.bincount(case.truth, minlength=len(case.data.classes)).clip(1)
     wanted = np.median(counts) * 20.0 ** -case.class_ranks(random)
     return case.with_target(random.random(len(case.truth)) < (wanted / counts)[case.truth])
 
@@ -108,8 +125,8 @@ def one_class(case: Case, random: np.random.Generator) -> Case:
 def two_uneven_classes(case: Case, random: np.random.Generator) -> Case:
     """An eighth of the classes become one class, and the rest another."""
     merged = (case.class_ranks(random) <= 1 / 8).astype(int)
-    arrays = replace(case.arrays, source_labels=merged[case.arrays.source_labels], classes=["common", "rare"])
-    return Case(arrays, merged[case.truth])
+    data = replace(case.data, source_labels=merged[case.data.source_labels], classes=["common", "rare"])
+    return Case(data, merged[case.truth])
 
 
 def unknown_classes(case: Case, random: np.random.Generator) -> Case:
@@ -121,10 +138,10 @@ def unknown_classes(case: Case, random: np.random.Generator) -> Case:
     kept = [
         random.permutation(np.flatnonzero(mask))[:count] for mask, count in ((strange, wanted), (~strange, 4 * wanted))
     ]
-    case = case.with_source(known[case.arrays.source_labels]).with_target(np.sort(np.concatenate(kept)))
-    classes = [name for name, keep in zip(case.arrays.classes, known, strict=True) if keep]
+    case = case.with_source(known[case.data.source_labels]).with_target(np.sort(np.concatenate(kept)))
+    classes = [name for name, keep in zip(case.data.classes, known, strict=True) if keep]
     return Case(
-        replace(case.arrays, source_labels=numbers[case.arrays.source_labels], classes=classes), numbers[case.truth]
+        replace(case.data, source_labels=numbers[case.data.source_labels], classes=classes), numbers[case.truth]
     )
 
 
@@ -133,19 +150,19 @@ def fifty_images(case: Case, random: np.random.Generator) -> Case:
 
 
 def no_shift(case: Case, random: np.random.Generator) -> Case:
-    moved = random.random(len(case.arrays.source)) < 1 / 3
-    case = Case(replace(case.arrays, target=case.arrays.source[moved], crops=()), case.arrays.source_labels[moved])
+    moved = random.random(len(case.data.source)) < 1 / 3
+    case = Case(replace(case.data, target=case.data.source.subset(moved)), case.data.source_labels[moved])
     return case.with_source(~moved)
 
 
 def wrong_labels(case: Case, random: np.random.Generator) -> Case:
-    labels, classes = case.arrays.source_labels, len(case.arrays.classes)
+    labels, classes = case.data.source_labels, len(case.data.classes)
     offsets = random.integers(1, classes, len(labels)) * (random.random(len(labels)) < 0.1)
-    return Case(replace(case.arrays, source_labels=(labels + offsets) % classes), case.truth)
+    return Case(replace(case.data, source_labels=(labels + offsets) % classes), case.truth)
 
 
 def five_a_class(case: Case, random: np.random.Generator) -> Case:
-    labels = case.arrays.source_labels
+    labels = case.data.source_labels
     kept = [random.permutation(np.flatnonzero(labels == label))[:5] for label in np.unique(labels)]
     return case.with_source(np.sort(np.concatenate(kept)))
 

@@ -8,35 +8,22 @@ Cells already in the output file are not run again.
 
 import argparse
 import json
-import time
 import zlib
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-from accuracy import OFFICE
-from conditions import CONDITIONS, MADE_UP, SKETCHED, Case, load_case
+from accuracy import NINE, OFFICE
+from conditions import CONDITIONS, MADE_UP, SKETCHED, Case, judged, load_case
 
-from acclimate.assess.assessment import assess
 from acclimate.settings import Settings
 
-TASKS = [*OFFICE, "leaves", SKETCHED, "svhn-mnist", "signs", MADE_UP]
-SMALL_TARGET = 1000  # below this, three seeds are run
+TASKS = [*NINE, *OFFICE, "leaves", SKETCHED, "svhn-mnist", "signs", MADE_UP]
 METHODS = ("source-only", "auto")
 
 
 def run(case: Case, method: str, seed: int, effort: str) -> dict:
-    started = time.monotonic()
-    trained, _ = case.arrays.train(Settings(method=method, effort=effort, seed=seed))
-    assessment = assess(trained)
-    predicted = trained.job.infer(assessment.network, trained.job.target)[0].argmax(1).cpu().numpy()
-    return {
-        "accuracy": float((predicted == case.truth).mean()),
-        "frozen": case.arrays.track.blueprint.frozen,
-        "adapted": assessment.adapted,
-        "evidence": asdict(assessment.evidence),
-        "seconds": time.monotonic() - started,
-    }
+    settings = Settings(method=method, effort=effort, seed=seed)
+    return judged(case, case.data.arrays_for(settings).train(settings)[0])
 
 
 def main() -> None:
@@ -46,6 +33,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=TASKS, choices=TASKS)
     parser.add_argument("--conditions", nargs="+", default=list(CONDITIONS), choices=CONDITIONS)
     parser.add_argument("--effort", default="quick")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     arguments = parser.parse_args()
     lines = arguments.output.read_text().splitlines() if arguments.output.exists() else []
     done = {(row["task"], row["condition"]) for row in map(json.loads, lines)}
@@ -53,8 +41,11 @@ def main() -> None:
         whole = load_case(task, arguments.data, Settings(effort=arguments.effort))
         for condition in (name for name in arguments.conditions if (task, name) not in done):
             case = CONDITIONS[condition](whole, np.random.default_rng(zlib.crc32(task.encode())))
-            seeds = range(3 if len(case.truth) < SMALL_TARGET and task != MADE_UP else 1)
-            runs = {method: [run(case, method, seed, arguments.effort) for seed in seeds] for method in METHODS}
+            if len(case.data.classes) < 2:  # two classes leave none to be unknown
+                continue
+            runs = {
+                method: [run(case, method, seed, arguments.effort) for seed in arguments.seeds] for method in METHODS
+            }
             with arguments.output.open("a") as file:
                 print(json.dumps({"task": task, "condition": condition, **runs}), file=file)
             means = (f"{name} {100 * np.mean([each['accuracy'] for each in runs[name]]):.1f}" for name in METHODS)

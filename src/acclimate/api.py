@@ -10,10 +10,11 @@ from typing import Any
 from torch import nn
 
 from acclimate.assess.metrics import measure
+from acclimate.data.descriptions import read_descriptions
 from acclimate.data.rows import Answers
 from acclimate.errors import AcclimateError
 from acclimate.model import Model
-from acclimate.pipeline.finish import train_and_judge
+from acclimate.pipeline.finish import arrays_with, train_and_judge
 from acclimate.pipeline.monitor import Monitor
 from acclimate.pipeline.sources import LabelledSource, ModelSource, Source
 from acclimate.pipeline.train import options_of
@@ -37,6 +38,7 @@ def adapt(
     output: PathLike | None = None,
     config: Config = None,
     labels: Any = None,
+    classes: PathLike | Mapping[Any, str] | None = None,
     monitor: Any = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -51,6 +53,7 @@ def adapt(
         output: a run folder to write.
         config: settings as a TOML file or a dict.
         labels: a filled-in review.csv, or any table of paths and labels, in a file or in memory.
+        classes: what the classes are in words, for names such as 03: a dict, or a table of class and description.
         monitor: labelled images whose accuracy is logged, and never used.
         resume: continue the interrupted run in `output`.
         overwrite: replace the run in `output`, once the new one is whole.
@@ -72,6 +75,8 @@ def adapt(
     run = Run(Path(output).expanduser(), resume, overwrite) if output is not None else None
     if resume and run is None:
         raise AcclimateError("Resuming needs the run's folder: pass output.")
+    if classes is not None:
+        settings["descriptions"] = read_descriptions(classes)
     chosen, encoder = _settings(run.settings() if run else Settings(), config, settings)
     team = init_group(choose_hardware(chosen.device).device)
     written = run if team.is_main else None
@@ -129,15 +134,16 @@ def compare(
     scored = None if score is None else opened.open_beside(score, "score", shared)
     data = opened.prepare(opened.open_beside(target, "target", shared), shared)
     scorer = Monitor(scored, data) if scored else None
-    _ = data.arrays  # the features, before any clock starts
     summaries = []
     for chosen in each:
         progress.note(f"Method: {chosen.method}")
+        answers = Answers.none(len(data.target))
+        track = arrays_with(data, chosen, answers.training).track  # fills the cache, before the clock starts
         started = time.monotonic()
-        result = train_and_judge(data, chosen, Answers.none(len(data.target)))
+        result = train_and_judge(data, chosen, answers)
         summary = {**result.model.summary, "seconds": round(time.monotonic() - started, 2)}
         if scorer:
-            summary["accuracy"] = scorer.score(result.method, result.assessment.network)["accuracy"]
+            summary["accuracy"] = scorer.reading_as(track).score(result.method, result.assessment.network)["accuracy"]
         summaries.append(summary)
     return summaries
 

@@ -59,6 +59,8 @@ class Settings:
     class_folders: Literal["auto", "outer", "inner"] = "auto"  # which of two levels of folders holds the classes
     bands: list[int] = field(default_factory=list)  # of images that have more than three, counted from 1
     plane: int | str = ""  # of a stack in depth or time: its number from 1, or max, mean or middle
+    names: bool = True  # let a text model read the class names
+    descriptions: dict[str, str] = field(default_factory=dict)  # of classes, for it to read in place of their names
     augment: Augmentation = Augmentation()
     options: dict[str, Any] = field(default_factory=dict)  # checked against the method's own Options
 

@@ -37,6 +37,8 @@ def run_summary(summary: dict[str, Any], folder: Path) -> None:
         f"{counts['unfamiliar']:,} unfamiliar, {counts['unreadable']:,} unreadable."
     )
     say(f"Classes: {some_of(summary['class_shares'], 12)}")
+    if members := summary.get("members"):
+        say("Votes: " + ", ".join(f"{name} {weight:.0%}" for name, weight in members.items()))
     if summary["remark"]:
         say(summary["remark"])
     say(f"Verdict: {summary['verdict']}. {MEANINGS[summary['verdict']]}")

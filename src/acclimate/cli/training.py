@@ -50,6 +50,9 @@ def adapt(
     bands: options.Bands = None,
     plane: options.Plane = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="A filled-in review.csv.")] = None,
+    classes: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Each class, and what it is in words.")
+    ] = None,
     monitor: Annotated[Path | None, typer.Option(metavar="LABELLED", help="Log accuracy on it; never used.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     overwrite: options.Overwrite = False,
@@ -63,7 +66,9 @@ def adapt(
     folder = output or default_folder("run", resume or overwrite)
     settings = options.typed(method=method, backbone=backbone, effort=effort, seed=seed, device=device)
     settings |= options.typed(class_folders=class_folders, bands=bands, plane=plane)
-    choices = options.typed(config=config, labels=labels, monitor=monitor, resume=resume, overwrite=overwrite)
+    choices = options.typed(
+        config=config, labels=labels, classes=classes, monitor=monitor, resume=resume, overwrite=overwrite
+    )
     try:
         model = api.adapt(sources, target, output=folder, **choices, **settings)
     except KeyboardInterrupt:

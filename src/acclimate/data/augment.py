@@ -1,6 +1,7 @@
 """Augmentation of whole batches on the device. Choices are masks, never branches, so a CUDA graph can hold it."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +23,7 @@ LIGHTING = 0.4
 NOISE = 0.15
 CUTOUT = 0.2
 SMALLEST_CROP = 0.7
+SENSOR_ZOOM = (0.4, 1.25)  # the share of each side that is seen
 FEATURE_DROPOUT = 0.5
 FEATURE_MIX = 0.4
 
@@ -170,3 +172,41 @@ class FeatureAugment(nn.Module):
             kept = torch.rand_like(features) >= FEATURE_DROPOUT
             features = self.centre.lerp(features, kept / (1 - FEATURE_DROPOUT))
         return features
+
+
+class SensorAugment(nn.Module):
+    """What another lens, stain or sensor might do: zoom, turn, flip, colour and blur. It also shrinks to `size`."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: int, enabled: Augmentation, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.size, self.enabled = size, enabled
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        enabled, count = self.enabled, len(images)
+        zoom, angle, turned, flipped, right, down = images.new_empty(6, count).uniform_()
+        side = (math.log(SENSOR_ZOOM[0]) + zoom * math.log(SENSOR_ZOOM[1] / SENSOR_ZOOM[0])).mul(enabled.zoom).exp()
+        angle, mirror = (
+            2 * math.pi * angle * (turned < 0.5) * enabled.rotate,
+            1 - 2.0 * (flipped < 0.5) * enabled.rotate,
+        )
+        room, cos, sin = (1 - side).clamp_min(0.1) * enabled.shift, side * angle.cos(), side * angle.sin()
+        matrix = torch.stack([cos * mirror, -sin, (right - 0.5) * room, sin * mirror, cos, (down - 0.5) * room], 1)
+        grid = F.affine_grid(matrix.view(count, 2, 3), [count, 3, self.size, self.size], align_corners=False)
+        images = (F.grid_sample(images, grid, padding_mode="reflection", align_corners=False) - self.mean) / self.std
+        if enabled.saturation:
+            images = images.mean(1, keepdim=True).lerp(images, _uniform(images, 0, 1.6))
+        if enabled.gain:
+            level, gain = (
+                images.mean((1, 2, 3), keepdim=True),
+                _uniform(images, 0.6, 1.4) * _uniform(images, 0.85, 1.15, 3),
+            )
+            images = (images - level) * gain + level + _uniform(images, -0.4, 0.4) + _uniform(images, -0.2, 0.2, 3)
+        if enabled.blur:  # a negative amount sharpens
+            smooth = F.avg_pool2d(F.pad(images, (1, 1, 1, 1), mode="replicate"), 3, 1)
+            images = images.lerp(smooth, _uniform(images, -0.5, 1.2).clamp_max(1))
+        return images * self.std + self.mean

@@ -1,5 +1,6 @@
 """What training sees of the two domains: rows to draw batches from, with no names and no target labels."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -80,7 +81,10 @@ class Unlabelled:
 
 
 class Labelled(Unlabelled):
-    """`sample_weights` is each row's weight in training, and 0 for a row that is held out."""
+    """`sample_weights` is each row's weight in training, and 0 for a row that is held out.
+
+    The last `answered` rows are target images that have been given a label.
+    """
 
     def __init__(
         self,
@@ -89,10 +93,25 @@ class Labelled(Unlabelled):
         sample_weights: np.ndarray,
         device: torch.device,
         to_inputs: Transform,
+        answered: int = 0,
     ) -> None:
         super().__init__(rows, device, to_inputs)
         self.labels = torch.from_numpy(labels).to(device)
         self.sample_weights = torch.from_numpy(sample_weights)
+        self.own_rows = len(rows) - answered
+        self.offset: Tensor | None = None
+
+    def moved(self, offset: Tensor) -> "Labelled":
+        """With `offset` added to the source's own features. The two draw their rows alike."""
+        moved = copy.copy(self)
+        moved.offset = offset.to(self.device)
+        return moved
+
+    def take(self, index: Tensor) -> Tensor:
+        inputs = super().take(index)
+        return (
+            inputs if self.offset is None else inputs + self.offset * (index.to(self.device) < self.own_rows)[:, None]
+        )
 
     @property
     def held_out(self) -> Tensor:

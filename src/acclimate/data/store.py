@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,10 @@ class Store:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def subset(self, positions: Any) -> "Store":
+        parts = {name: getattr(self, name)[positions] for name in ("pixels", "rows", "hashes", "identities", "shapes")}
+        return replace(self, **parts)
 
     def name(self, position: int) -> str:
         return self.images.names[self.rows[position]]

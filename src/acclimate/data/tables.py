@@ -85,7 +85,7 @@ def read_table(text: str, path: Path) -> Table | None:
         return None
     delimiter, first_line, header = min(starts, key=lambda start: (start[1], -len(start[2])))
     rows = {}
-    for number, cells in _rows(text, delimiter, path, strict=True):
+    for number, cells in rows_of(text, delimiter, path, strict=True):
         if number >= first_line and cells[: len(header)] != header:
             if any(cells[len(header) :]):
                 raise AcclimateError(
@@ -96,7 +96,7 @@ def read_table(text: str, path: Path) -> Table | None:
     return Table(header, rows, headerless=len(header) > 1 and sum(map(bool, header)) == 1 and first_line in rows)
 
 
-def _rows(text: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def rows_of(text: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
@@ -119,7 +119,7 @@ def _find_start(text: str, delimiter: str, path: Path) -> tuple[str, int, list[s
     path_keys = set(map(_key, PATH_COLUMNS))
     named = None
     above: tuple[int, list[str]] | None = None
-    for number, cells in islice(_rows(text, delimiter, path), TITLE_ROWS):
+    for number, cells in islice(rows_of(text, delimiter, path), TITLE_ROWS):
         images = [index for index, cell in enumerate(cells) if cell.lower().endswith(IMAGE_SUFFIXES)]
         if images and (len(cells) > 1 or named):
             is_header = named and (len(named[2]) >= sum(map(bool, cells)) or above == named[1:])

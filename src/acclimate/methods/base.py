@@ -45,7 +45,7 @@ class Method(Trainable):
     defaults: ClassVar[Options] = Options()
     source_free: ClassVar[bool] = False  # can start from a saved model, with no source images
     guarded: ClassVar[bool] = False  # the unadapted network is delivered if the evidence says that adapting hurt
-    uses_crops: ClassVar[bool] = False  # is given central crops of the target's photos, where the effort affords them
+    adapts_inputs: ClassVar[bool] = False  # lets the target decide how photos are read: zoom, crops and statistics
     cost: ClassVar[float] = 1.0  # of a step, relative to one joint pass; dearer methods take fewer steps
 
     def __init__(self, job: Job, options: Any) -> None:
@@ -119,14 +119,16 @@ class Method(Trainable):
         rate = budget.learning_rate if self.options.rate is None else self.options.rate
         if self.options.optimiser == "adam":
             return Optimiser(rate, "adam")
-        return Optimiser(
-            rate * share, muon_learning_rate=budget.muon_learning_rate * share * rate / budget.learning_rate
-        )
+        muon_rate = budget.muon_learning_rate * share * rate / budget.learning_rate
+        return Optimiser(rate * share, muon_learning_rate=muon_rate, head_factor=budget.head_factor)
 
-    def source_losses(self, batch: Batch) -> Losses:
-        return {"source": self.cross_entropy(self.network(batch.source.augmented).logits, batch.source.labels)}
+    def source_losses(self, batch: Batch, network: Network | None = None) -> Losses:
+        logits = (network or self.network).trained_logits(batch.source.augmented)
+        return {"source": self.cross_entropy(logits, batch.source.labels)}
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """`logits` is (N, classes), or (N, classes, members) for the mean of each member's own loss."""
+        labels = labels.view(-1, *[1] * (logits.ndim - 2)).expand(-1, *logits.shape[2:])
         return F.cross_entropy(logits, labels, label_smoothing=self.options.label_smoothing)
 
 

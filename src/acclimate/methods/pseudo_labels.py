@@ -33,7 +33,7 @@ class PseudoLabels(nn.Module):
 
         A row that is not admitted is drawn `others` times as often as one that is. See `admit` for `by_class`.
         """
-        pool = self.target.pool(size)
+        self.pool = pool = self.target.pool(size)
         confidence, labels = scores_of(pool).max(1)
         admitted = admit(confidence, labels, share, by_class)
         self.labels[pool], self.admitted[pool] = labels, admitted

@@ -57,12 +57,12 @@ class SelfTraining(Method):
     def losses(self, batch: Batch) -> Losses:
         if len(self.job.source):
             return self.joint_losses(self.network, batch)
-        logits = self.network(batch.target.augmented).logits
+        logits = self.network.trained_logits(batch.target.augmented)
         return {"target": self.cross_entropy(logits, self.pseudo.labels[batch.target.index])}
 
-    def joint_losses(self, network: nn.Module, batch: Batch) -> Losses:
+    def joint_losses(self, network: Network, batch: Batch) -> Losses:
         """Every row counts alike, whichever domain it is from."""
-        source, target = network(batch.both).logits.split([batch.source.count, batch.target.count])
+        source, target = network.trained_logits(batch.both).split([batch.source.count, batch.target.count])
         return {
             "source": self.cross_entropy(source, batch.source.labels) * (len(source) / len(target)),
             "target": self.cross_entropy(target, self.pseudo.labels[batch.target.index]),

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -87,9 +87,7 @@ class Model:
             track = track_for(saved.blueprint, encoder, saved=saved.classifier)
             network = track.new_network(len(saved.classes))
         model = cls(track, network, saved.classes, Profile(**saved.profile), hardware, saved.reading)
-        model.trained.load_state_dict(
-            {name: each for name, each in saved.classifier.items() if not name.startswith("prefix.")}
-        )
+        model.trained.load_state_dict(_without_prefix(saved.classifier))
         return model
 
     def __repr__(self) -> str:
@@ -144,9 +142,8 @@ class Model:
             overwrite: replace an Acclimate model that is there.
         """
         frozen = {f"prefix.{name}": each for name, each in self.track.extractor.weights.items()}
-        saved = SavedModel(
-            self.classes, self.blueprint, self.reading, frozen | self.trained.state_dict(), vars(self.profile)
-        )
+        trained = _without_prefix(self.trained.state_dict())
+        saved = SavedModel(self.classes, self.blueprint, self.reading, frozen | trained, vars(self.profile))
         saved.write(Path(path).expanduser(), overwrite)
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -212,3 +209,8 @@ class Model:
             self.profile.unfamiliar(described).numpy(),
             self.profile.offsets(described, probabilities.argmax(1)),
         )
+
+
+def _without_prefix(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A frozen backbone's weights belong to its extractor."""
+    return {name: each for name, each in weights.items() if not name.startswith("prefix.")}

@@ -50,7 +50,7 @@ class SavedModel:
             )
         try:
             reading = Reading.of_config(config.pop("reading") if version > 3 else {"bit_depths": [8, 12, 16]})
-            classes, blueprint = list(config.pop("classes")), Blueprint(**config)
+            classes, blueprint = list(config.pop("classes")), Blueprint.of_config(config)
         except (KeyError, TypeError, AttributeError) as error:
             raise AcclimateError(f"{folder / CONFIG} is not the config of an Acclimate model ({error!r}).") from error
         weights, _ = load_tensors(folder / WEIGHTS)

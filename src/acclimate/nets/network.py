@@ -51,6 +51,10 @@ class Network(nn.Module):
         with torch.autocast(inputs.device.type, enabled=False):
             return Output(self.head(features), features, middle)
 
+    def trained_logits(self, inputs: Tensor) -> Tensor:
+        """What a cross-entropy trains: (N, classes), or (N, classes, members) where members learn apart."""
+        return self(inputs).logits
+
 
 @contextmanager
 def evaluating(module: nn.Module, hardware: Hardware) -> Iterator[None]:

@@ -10,13 +10,16 @@ from acclimate import __version__
 from acclimate.assess.assessment import Assessment, assess, temperature_for
 from acclimate.assess.estimate import measured_accuracy
 from acclimate.assess.verdict import verdict_on
-from acclimate.data.rows import Answers
-from acclimate.methods import Method
+from acclimate.data.rows import Answers, RowLabels
+from acclimate.methods import Method, method_named
 from acclimate.model import Model
 from acclimate.model.predictions import Predictions
+from acclimate.nets.committee import Committee
 from acclimate.nets.network import Network
 from acclimate.pipeline.monitor import Monitor
 from acclimate.pipeline.prepare import DecodedData
+from acclimate.pipeline.train import TrainingData
+from acclimate.runtime import progress
 from acclimate.settings import Settings
 from acclimate.training.loop import History
 
@@ -41,15 +44,34 @@ def _model_of(network: Network, method: Method, data: DecodedData, assessment: A
     return Model(method.track_of(network), network, data.classes, assessment.profile, data.hardware, data.reading)
 
 
+def arrays_with(data: DecodedData, settings: Settings, answers: RowLabels) -> TrainingData:
+    """Where the track is too dear for so many images, it labels a sample of the target for a cheaper one."""
+    cheaper = data.track.cheaper_student(len(data.source) + len(data.target), settings.effort) if data.source else None
+    if not cheaper:
+        return replace(data.arrays_for(settings), answers=answers)
+    track, count = cheaper
+    if method_named(settings.method).adapts_inputs:
+        progress.note(f"All members read {count:,} of the images, and teach the cheapest, which reads them all.")
+        sample = data.sample(count)
+        rows = slice(len(sample.target))
+        teacher, _ = arrays_with(sample, settings, RowLabels(answers.numbers[rows], answers.status[rows])).train(
+            settings
+        )
+        taught = teacher.job.infer(assess(teacher).network, teacher.job.target)[0].argmax(1).tolist()
+        answers = RowLabels.of_answers(dict(enumerate(taught)) | answers.answers(), len(answers))
+    return replace(replace(data, track=track).arrays_for(settings), answers=answers)
+
+
 def train_and_judge(
     data: DecodedData, settings: Settings, answers: Answers, monitor: Monitor | None = None, folder: Path | None = None
 ) -> Result:
-    method, history = replace(data.arrays_for(settings), answers=answers.training).train(settings, folder, monitor)
+    arrays = arrays_with(data, settings, answers.training)
+    method, history = arrays.train(settings, folder, monitor.reading_as(arrays.track) if monitor else None)
     assessment = assess(method)
     model = _model_of(assessment.network, method, data, assessment)
     # Calibrated to the label-free estimate, so that the random rows' labels touch nothing in the saved model.
     model.trained.temperature.fill_(temperature_for(assessment.delivered.logits, assessment.estimate.accuracy))
-    predictions = Predictions.of(map(model.score_inputs, method.job.target.batches(data.track.batch_size)))
+    predictions = Predictions.of(map(model.score_inputs, method.job.target.batches(arrays.track.batch_size)))
 
     checked, right = int(answers.measuring.answered.sum()), int(predictions.labels.agrees_with(answers.measuring).sum())
     measured = measured_accuracy(right, checked) if checked else None
@@ -73,6 +95,10 @@ def train_and_judge(
         "evidence": asdict(assessment.evidence),
         "class_shares": dict(zip(map(str, data.classes), shares.round(5).tolist(), strict=True)),
     }
+    if isinstance(assessment.network, Committee):
+        members = [*(member.backbone for member in model.blueprint.members), "class names"]
+        weights = assessment.network.head.weights.tolist()
+        model.summary["members"] = {name: round(weight, 3) for name, weight in zip(members, weights, strict=True)}
     if monitor:
         networks = {"delivered": assessment.network, **method.companions()}
         if method.has_unadapted:

@@ -16,6 +16,7 @@ from acclimate.runtime.hardware import choose_hardware
 from acclimate.settings import Settings, changed
 from acclimate.tracks import Track, track_for
 from acclimate.tracks.choice import choose_blueprint
+from acclimate.tracks.extractors import Extractor
 from acclimate.training.stepper import Stepper
 
 OVERHEAD_SECONDS = 10  # starting up, the assessment and the report
@@ -84,8 +85,13 @@ def _seconds(stores: dict[str, Store], classes: int, track: Track, settings: Set
     hardware, pixels = choose_hardware(settings.device, settings.precision), stores["source"].pixels
     trial = np.resize(pixels[:TRIAL_IMAGES], (TRIAL_IMAGES, *pixels.shape[1:]))
     counts = len(stores["source"]), len(stores.get("target", ()))
-    passes = sum(counts) + counts[1] * len(track.crop_shares(settings, *counts))
-    extracting = _timed(lambda: track.extractor.encode(trial, hardware)) * passes / TRIAL_IMAGES
+
+    def seconds_each(extractor: Extractor) -> float:
+        return _timed(lambda: extractor.encode(trial, hardware)) / TRIAL_IMAGES
+
+    student, read = track.cheaper_student(sum(counts), settings.effort) or (None, sum(counts))
+    extracting = seconds_each(track.extractor) * read + track.extra_seconds(seconds_each, settings, counts[1])
+    extracting += seconds_each(student.extractor) * (sum(counts) - read) if student else 0
     rows, labels = track.extractor.encode(trial, hardware), np.arange(TRIAL_IMAGES) % classes
     data = TrainingData(rows, labels, rows[1:], list(range(classes)), track, hardware, hold_out=False)
     method = data.new_method(changed(settings, {"method": "source-only"})).to(hardware.device)

@@ -15,6 +15,7 @@ from acclimate.data.store import decode_to_store, report_unreadable
 from acclimate.methods import Method
 from acclimate.nets.network import Network
 from acclimate.pipeline.prepare import DecodedData
+from acclimate.tracks import Track
 
 CURVE_IMAGES = 2000
 
@@ -22,13 +23,17 @@ CURVE_IMAGES = 2000
 class Monitor:
     def __init__(self, images: ImageSet, data: DecodedData) -> None:
         check_classes(images, data.classes)
-        extractor, images = data.track.extractor, replace(images, reading=data.reading)
-        store = decode_to_store(images, data.track.blueprint.resize, "Decoding the labelled set")
-        report_unreadable(images, store.problems)
-        rows = extractor.rows(store, data.hardware, "Its features")
-        self.domain = Unlabelled(rows, data.hardware.device, extractor.to_inputs)
-        self.labels = list(map(str, store.labels()))
-        self.classes = data.classes
+        images = replace(images, reading=data.reading)
+        self.store = decode_to_store(images, data.track.blueprint.resize, "Decoding the labelled set")
+        report_unreadable(images, self.store.problems)
+        self.labels = list(map(str, self.store.labels()))
+        self.classes, self.hardware = data.classes, data.hardware
+
+    def reading_as(self, track: Track) -> "Monitor":
+        """Called before each training, since a track settles how it reads images only once it has seen the data."""
+        rows = track.extractor.rows(self.store, self.hardware, "Its features")
+        self.domain = Unlabelled(rows, self.hardware.device, track.extractor.to_inputs)
+        return self
 
     def __call__(self, method: Method) -> dict[str, float]:
         """A point on each network's curve, from a random sample."""

@@ -1,25 +1,29 @@
 """Both domains decoded, with their track, and the way from there to bare arrays."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from acclimate.data.classes import Label
+from acclimate.data.classes import Label, match_classes
 from acclimate.data.decode import Resize
 from acclimate.data.imageset import ImageSet
 from acclimate.data.reading import Reading
 from acclimate.data.rows import RowLabels
 from acclimate.data.scale import Scales, shared_scales
 from acclimate.data.store import Store, decode_to_store, report_unreadable
-from acclimate.errors import some_of
+from acclimate.errors import AcclimateError, some_of
 from acclimate.methods import method_named
 from acclimate.model import Model
 from acclimate.pipeline.train import TrainingData
+from acclimate.pipeline.tuning import trained_on_source
 from acclimate.runtime import cache, progress
 from acclimate.runtime.hardware import Hardware
+from acclimate.runtime.seeding import own_random_state
 from acclimate.settings import Settings
 from acclimate.tracks import Track
+from acclimate.tracks.base import TrackInputs
 from acclimate.tracks.extractors import weights_digest
 
 
@@ -53,21 +57,52 @@ class DecodedData:
             cache.digest(source, labels, self.classes, self.target.digest), dict(sorted(answered.items()))
         )
 
-    @cached_property
-    def arrays(self) -> TrainingData:
-        """What all methods share."""
-        extractor = self.track.extractor
-        source = extractor.rows(self.source, self.hardware, "Source features") if self.source else None
-        target = extractor.rows(self.target, self.hardware, "Target features")
-        rows = target[:0] if source is None else source
-        return TrainingData(rows, self.source_labels, target, self.classes, self.track, self.hardware, start=self.start)
-
     def arrays_for(self, settings: Settings) -> TrainingData:
-        """With the target's crops, if this method uses them."""
-        shares = self.track.crop_shares(settings, len(self.source_labels), len(self.target))
-        shares = shares if method_named(settings.method).uses_crops else ()
-        crops = self.track.helpful_crops(shares, self.arrays.domains[0], self.target, self.hardware) if shares else []
-        return replace(self.arrays, crops=crops, hold_out=settings.hold_out)
+        """Nothing is encoded or tuned twice, as features and tuned members are cached."""
+        if self.source is None:
+            target = self.track.extractor.rows(self.target, self.hardware, "Target features")
+            return TrainingData(
+                target[:0], self.source_labels, target, self.classes, self.track, self.hardware, start=self.start
+            )
+        pixels = TrainingData(
+            self.source.pixels,
+            self.source_labels,
+            self.source.pixels[:1],
+            self.classes,
+            self.track,
+            self.hardware,
+            hold_out=settings.hold_out,
+        )
+        inputs = TrackInputs(
+            source=self.source,
+            labels=self.source_labels,
+            names=described(self.classes, settings.descriptions),
+            target=self.target,
+            settings=settings,
+            hardware=self.hardware,
+            adapting=method_named(settings.method).adapts_inputs,
+            train=partial(trained_on_source, self.source, pixels, settings),
+        )
+        with own_random_state():
+            return replace(pixels, **vars(self.track.extracted(inputs)))
+
+    def sample(self, count: int) -> "DecodedData":
+        """A random `count` images in all, from both domains alike."""
+        assert self.source is not None
+        source = self.source.subset(slice(max(count // 2, count - len(self.target))))
+        target = self.target.subset(slice(count - len(source)))
+        return replace(self, source=source, source_labels=self.source_labels[: len(source)], target=target)
+
+
+def described(classes: Sequence[Label], descriptions: Mapping[str, str]) -> list[str]:
+    """Each class's description, or else its name."""
+    names, numbers = list(map(str, classes)), match_classes(descriptions, classes).to_list()
+    if unknown := [name for name, number in zip(descriptions, numbers, strict=True) if number is None]:
+        raise AcclimateError(
+            f"These are described but are not classes: {some_of(unknown)}. The classes: {some_of(names)}."
+        )
+    by_number = dict(zip(numbers, descriptions.values(), strict=True))
+    return [by_number.get(number, name) for number, name in enumerate(names)]
 
 
 def announce(track: Track, hardware: Hardware) -> None:

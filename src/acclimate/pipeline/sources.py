@@ -17,7 +17,7 @@ from acclimate.data.store import Store
 from acclimate.data.survey import Survey
 from acclimate.errors import AcclimateError, some_of, warn
 from acclimate.model import Model
-from acclimate.pipeline.prepare import DecodedData, announce, decode_target, on_shared_scale
+from acclimate.pipeline.prepare import DecodedData, announce, decode_target, described, on_shared_scale
 from acclimate.runtime import progress
 from acclimate.runtime.distributed import current_group
 from acclimate.runtime.hardware import choose_hardware
@@ -73,9 +73,12 @@ class LabelledSource(Source):
             f"Source: {len(self.images):,} images in {len(classes):,} classes. Target: {len(target):,} images."
         )
         progress.note(f"Classes: {some_of(classes, 40)}")
+        described(classes, settings.descriptions)  # a slip is refused before any work
         with own_random_state():
             track = track_for(choose_blueprint(survey, target, settings), self.encoder, settings.weights)
         announce(track, hardware)
+        if settings.descriptions and not (track.blueprint.members and settings.names):
+            warn("The descriptions are not used. Only the default backbones for photos, above quick, read them.")
         resize = track.blueprint.resize
         own = survey.store(resize)
         target_store = decode_target(target, resize, own.scales)

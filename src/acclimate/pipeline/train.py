@@ -71,7 +71,7 @@ class TrainingData:
             labels = np.concatenate([labels, self.answers.numbers[taught]])
             weights = np.concatenate([weights, np.full(len(taught), weight, np.float32)])
         device, to_inputs = self.hardware.device, self.track.extractor.to_inputs
-        return Labelled(rows, labels, weights, device, to_inputs), Unlabelled(
+        return Labelled(rows, labels, weights, device, to_inputs, len(rows) - len(self.source)), Unlabelled(
             self.target, device, to_inputs, self.crops
         )
 

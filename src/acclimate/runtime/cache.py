@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from acclimate.errors import AcclimateError
 from acclimate.runtime.files import PARTIAL
 
-KINDS = ("pixels", "features", "archives")
+KINDS = ("pixels", "features", "networks", "archives")
 DEFAULT_GIGABYTES = 20
 # Written last, and holds the entry's size and checksum: an entry that does not match it is rebuilt.
 SEAL = ".sealed"

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from acclimate.tracks.base import Track
 from acclimate.tracks.blueprint import Blueprint
+from acclimate.tracks.committee import CommitteeTrack
 from acclimate.tracks.frozen import FrozenTrack
 from acclimate.tracks.trained import FineTunedTrack, ScratchTrack
 
@@ -23,6 +24,6 @@ def track_for(
     Without it, the published weights are downloaded.
     """
     if blueprint.frozen:
-        return FrozenTrack.of(blueprint, saved)
+        return (CommitteeTrack if blueprint.members else FrozenTrack).of(blueprint, saved)
     kind = FineTunedTrack if blueprint.pretrained else ScratchTrack
     return kind.of(blueprint, encoder, weights_file, with_pretrained=saved is None)

@@ -1,7 +1,7 @@
 """What every track can be asked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,6 +17,26 @@ from acclimate.settings import Augmentation, Settings
 from acclimate.tracks.blueprint import Blueprint
 from acclimate.tracks.budget import Budget
 from acclimate.tracks.extractors import Extractor
+
+
+@dataclass(frozen=True)
+class TrackInputs:
+    source: Store
+    labels: np.ndarray
+    names: Sequence[str]  # each class's name or description
+    target: Store
+    settings: Settings
+    hardware: Hardware
+    adapting: bool  # whether the target may have a say in how images are read
+    train: Callable[["Track"], Network]  # learns the source on another track
+
+
+@dataclass(frozen=True)
+class Extracted:
+    track: "Track"
+    source: np.ndarray
+    target: np.ndarray
+    crops: Sequence[np.ndarray] = ()  # the target's rows for each central crop that makes its classes clearer
 
 
 @dataclass(frozen=True)
@@ -53,16 +73,21 @@ class Track(ABC):
     def for_students(self) -> "Track":
         return self
 
-    def centred(self, source: Labelled, target: Unlabelled, share: float) -> "Track":
-        """A track whose networks measure their inputs from near the target's mean, where that helps."""
-        return self
+    def extracted(self, inputs: TrackInputs) -> Extracted:
+        """Both domains as rows for training, and the track as it is once it has seen them."""
+        return Extracted(self, inputs.source.pixels, inputs.target.pixels)
 
-    def crop_shares(self, settings: Settings, source_count: int, target_count: int) -> tuple[float, ...]:
-        """The central crops of the target that the effort affords, as shares of each side."""
-        return ()
+    def aligned(self, source: Labelled, target: Unlabelled, strength: float) -> tuple["Track", Labelled]:
+        """The source moved onto the target, and a track whose networks expect that, where inputs can be moved."""
+        return self, source
 
-    def helpful_crops(
-        self, shares: Sequence[float], source: Labelled, target: Store, hardware: Hardware
-    ) -> list[np.ndarray]:
-        """The target's rows for each of those crops that makes its classes clearer."""
-        return []
+    def unalign(self, network: Network) -> None:  # noqa: B027 (most tracks have nothing to undo)
+        """Make a network that has learnt only the moved source into the one that the source itself would give."""
+
+    def cheaper_student(self, images: int, effort: str) -> "tuple[Track, int] | None":
+        """If so many images are too dear for this track: a cheaper one, and how many this one may label for it."""
+        return None
+
+    def extra_seconds(self, timed: Callable[[Extractor], float], settings: Settings, target_count: int) -> float:
+        """Work beyond one pass over each image, given a way to time an extractor on one image."""
+        return 0.0

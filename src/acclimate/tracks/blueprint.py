@@ -1,7 +1,8 @@
 """All that is needed to rebuild a classifier's layers and preprocessing, as plain data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from acclimate.data.decode import Resize
 
@@ -23,6 +24,15 @@ class Blueprint:
     std: list[float] = field(default_factory=list)
     licence: str = ""
     own_pooling: bool = False  # formats 1 to 3 took any transformer's first token and mean patch instead
+    zoom: float = 1.0  # the middle share of each side that a frozen backbone reads
+    # Only for a committee, and for its members:
+    members: list["Blueprint"] = field(default_factory=list)
+    role: Literal["", "reads names", "tuned"] = ""
+    width: int = 0  # of its features
+
+    @classmethod
+    def of_config(cls, config: Mapping[str, Any]) -> "Blueprint":
+        return cls(**{**config, "members": [cls(**member) for member in config.get("members", ())]})
 
     @property
     def resize(self) -> Resize:

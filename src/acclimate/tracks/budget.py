@@ -24,6 +24,7 @@ class Budget:
     round_steps: int
     learning_rate: float
     muon_learning_rate: float = 0.0
+    head_factor: float = 1.0  # of the learning rate, for a new head on a pretrained encoder
     teacher: Schedule | None = None  # None where the effort buys no student
     teachers: int = 1
     student_steps: tuple[int, ...] = ()

@@ -3,18 +3,20 @@
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from acclimate.data.domains import as_images
 from acclimate.data.store import Store, mapped_together
 from acclimate.errors import AcclimateError
+from acclimate.nets.committee import SideBySide
+from acclimate.nets.trunk import Trunk, Zoomed, middle_of
 from acclimate.runtime import cache, progress
 from acclimate.runtime.distributed import current_group
 from acclimate.runtime.feature_cache import FeatureCache
@@ -76,10 +78,22 @@ class PixelExtractor(Extractor):
         return as_images(rows)
 
 
-class FrozenExtractor(Extractor):
-    """A frozen backbone, whose features are cached for each image. It is built only when an image is new."""
-
+class FeatureExtractor(Extractor):
     batch_size = 16
+
+    def rows(self, store: Store, hardware: Hardware, title: str) -> np.ndarray:
+        team = current_group()
+        starts = range(0, len(store), BLOCK)[team.rank :: team.world_size]
+        own = (self.inputs(store.pixels[start : start + BLOCK], hardware).half().cpu().numpy() for start in starts)
+        return mapped_together(progress.following(team.in_turn(own), title, len(store)))
+
+    @staticmethod
+    def to_inputs(rows: Tensor) -> Tensor:
+        return rows.float()
+
+
+class FrozenExtractor(FeatureExtractor):
+    """A frozen backbone, whose features are cached for each image. It is built only when an image is new."""
 
     def __init__(self, blueprint: Blueprint, weights: Mapping[str, Tensor], width: int) -> None:
         self.blueprint, self._weights, self.width = blueprint, weights, width
@@ -87,24 +101,26 @@ class FrozenExtractor(Extractor):
         self._caches: dict[Hardware, FeatureCache] = {}
 
     @classmethod
-    def around(cls, trunk: nn.Module, blueprint: Blueprint) -> Self:
+    def around(cls, trunk: Trunk, blueprint: Blueprint) -> Self:
         trunk.eval().requires_grad_(False)
         width = trunk(torch.zeros(1, 3, blueprint.image_size, blueprint.image_size)).shape[1]
         extractor = cls(blueprint, trunk.state_dict(), width)
-        extractor.module = trunk
+        extractor.trunk = trunk
         return extractor
 
-    @classmethod
-    def saved(cls, blueprint: Blueprint, classifier: Mapping[str, Tensor]) -> Self:
-        own = {name.removeprefix("prefix."): each for name, each in classifier.items() if name.startswith("prefix.")}
-        return cls(blueprint, own, len(classifier["network.encoder.centre"]))
+    def zoomed(self, share: float) -> Self:
+        """The same backbone and cache, reading this middle share of what it reads now."""
+        _ = self.key
+        zoomed = copy.copy(self)
+        zoomed.blueprint = replace(self.blueprint, zoom=self.blueprint.zoom * share)
+        return zoomed
 
     @property
     def weights(self) -> Mapping[str, Tensor]:
         return self._weights
 
     @cached_property
-    def module(self) -> nn.Module:  # type: ignore[override]
+    def trunk(self) -> Trunk:
         with own_random_state():
             trunk = pretrained.empty_trunk(self.blueprint)
         try:
@@ -113,47 +129,68 @@ class FrozenExtractor(Extractor):
             raise AcclimateError(f"The model's weights do not fit {self.blueprint.architecture}.") from error
         return trunk.eval().requires_grad_(False)
 
+    @property
+    def module(self) -> nn.Module:
+        return self.trunk if self.blueprint.zoom == 1 else Zoomed(self.trunk, self.blueprint.zoom)
+
     @cached_property
     def key(self) -> str:
         """Changes with anything of its own that changes the features."""
         blueprint, weights = self.blueprint, weights_digest(self.weights[name] for name in sorted(self.weights))
         arguments = sorted(blueprint.arguments.items())
-        return cache.digest(
-            weights, blueprint.architecture, arguments, blueprint.mean, blueprint.std, blueprint.own_pooling
-        )
+        reading = blueprint.image_size, blueprint.resample, blueprint.mean, blueprint.std
+        return cache.digest(weights, blueprint.architecture, arguments, reading, blueprint.own_pooling)
 
-    def inputs(self, pixels: np.ndarray, hardware: Hardware, crop: float = 1.0) -> Tensor:
-        """The features of the middle `crop` of each side."""
+    def inputs(self, pixels: np.ndarray, hardware: Hardware) -> Tensor:
         if hardware not in self._caches:
             self._caches[hardware] = FeatureCache(cache.digest(self.key, hardware.device.type, hardware.precision))
-        images = [hashlib.sha256(image).digest()[:16] + repr(crop).encode() for image in pixels]
+        images = [hashlib.sha256(image).digest()[:16] + repr(self.blueprint.zoom).encode() for image in pixels]
         features = self._caches[hardware].get(images)
         if new := {image: row for row, image in enumerate(images) if image not in features}:
-            encoded = dict(zip(new, self.encode(pixels[list(new.values())], hardware, crop), strict=True))
+            encoded = dict(zip(new, self.encode(pixels[list(new.values())], hardware), strict=True))
             self._caches[hardware].put(encoded)
             features |= encoded
         return torch.from_numpy(np.stack([features[image] for image in images])).to(hardware.device)
 
-    def encode(self, pixels: np.ndarray, hardware: Hardware, crop: float = 1.0) -> np.ndarray:
+    def encode(self, pixels: np.ndarray, hardware: Hardware) -> np.ndarray:
         if hardware not in self._for_inference:  # weights cast to bfloat16 once are a fifth faster than autocast
             dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
-            self._for_inference[hardware] = copy.deepcopy(self.module).to(hardware.device, dtype)
+            self._for_inference[hardware] = copy.deepcopy(self.trunk).to(hardware.device, dtype)
         batches = torch.tensor(pixels, device=hardware.device).split(self.batch_size)
         with torch.no_grad(), hardware.repeatable():
-            features = [self._for_inference[hardware](middle_of(as_images(batch), crop)) for batch in batches]
+            features = [
+                self._for_inference[hardware](middle_of(as_images(batch), self.blueprint.zoom)) for batch in batches
+            ]
         return torch.cat(features).cpu().numpy()
 
-    def rows(self, store: Store, hardware: Hardware, title: str, crop: float = 1.0) -> np.ndarray:
-        team = current_group()
-        starts = range(0, len(store), BLOCK)[team.rank :: team.world_size]
-        own = (
-            self.inputs(store.pixels[start : start + BLOCK], hardware, crop).half().cpu().numpy() for start in starts
-        )
-        return mapped_together(progress.following(team.in_turn(own), title, len(store)))
 
-    @staticmethod
-    def to_inputs(rows: Tensor) -> Tensor:
-        return rows.float()
+class CommitteeExtractor(FeatureExtractor):
+    """Its members' features, side by side."""
+
+    def __init__(self, members: Sequence[FrozenExtractor]) -> None:
+        self.members, self.width = list(members), sum(member.width for member in members)
+
+    @property
+    def module(self) -> nn.Module:
+        return SideBySide([member.module for member in self.members])
+
+    @property
+    def weights(self) -> Mapping[str, Tensor]:
+        return {
+            f"{number}.{name}": each
+            for number, member in enumerate(self.members)
+            for name, each in member.weights.items()
+        }
+
+    def inputs(self, pixels: np.ndarray, hardware: Hardware) -> Tensor:
+        return torch.cat([member.inputs(pixels, hardware) for member in self.members], 1)
+
+    def encode(self, pixels: np.ndarray, hardware: Hardware) -> np.ndarray:
+        return np.concatenate([member.encode(pixels, hardware) for member in self.members], 1)
+
+
+def weights_under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)}
 
 
 def weights_digest(weights: Iterable[Tensor]) -> str:
@@ -161,10 +198,3 @@ def weights_digest(weights: Iterable[Tensor]) -> str:
     for tensor in weights:
         digest.update(tensor.cpu().contiguous().numpy().data)
     return digest.hexdigest()[:32]
-
-
-def middle_of(images: Tensor, share: float) -> Tensor:
-    """The middle `share` of each side, enlarged to the images' size."""
-    size = images.shape[-1]
-    edge = round(size * (1 - share) / 2)
-    return F.interpolate(images[..., edge:-edge, edge:-edge], size, mode="bicubic") if edge else images

@@ -27,7 +27,7 @@ def describe(name: str, image_size: int, small_images: bool, frozen: bool) -> Bl
     import timm
 
     if name.startswith(HUB_PREFIXES):
-        with _explained(name):
+        with explained(name):
             facts, architecture, arguments = timm.models.load_model_config_from_hf(name.partition(":")[2])
     elif Path(name).expanduser().is_dir():
         config = _local_config(Path(name := str(Path(name).expanduser())))
@@ -77,6 +77,10 @@ def _hub_facts(name: str) -> dict[str, Any]:
     return timm.models.get_pretrained_cfg(name).to_dict()  # type: ignore[union-attr]
 
 
+def trunk_around(model: nn.Module, blueprint: Blueprint) -> Trunk:
+    return Trunk(model, blueprint.mean, blueprint.std, blueprint.own_pooling, blueprint.image_size, blueprint.resample)
+
+
 def empty_trunk(blueprint: Blueprint) -> Trunk:
     """The layers alone, for saved weights to fill."""
     import timm
@@ -87,14 +91,14 @@ def empty_trunk(blueprint: Blueprint) -> Trunk:
     model = timm.create_model(
         blueprint.architecture, pretrained=False, checkpoint_path=None, **{**blueprint.arguments, "num_classes": 0}
     )
-    return Trunk(model, blueprint.mean, blueprint.std, blueprint.own_pooling)
+    return trunk_around(model, blueprint)
 
 
 def pretrained_trunk(blueprint: Blueprint) -> Trunk:
     import timm
 
     name = blueprint.backbone
-    with _explained(name), _missing_keys() as missing:
+    with explained(name), _missing_keys() as missing:
         model = timm.create_model(
             f"local-dir:{name}" if Path(name).is_dir() else name,
             pretrained=True,
@@ -105,7 +109,7 @@ def pretrained_trunk(blueprint: Blueprint) -> Trunk:
             f"The weights in {name} do not fit {blueprint.architecture}, which would keep random ones for "
             f"{some_of(sorted(missing), 3)}. Save the timm model's own state_dict, with no prefix on its keys."
         )
-    return Trunk(model, blueprint.mean, blueprint.std, blueprint.own_pooling)
+    return trunk_around(model, blueprint)
 
 
 @contextmanager
@@ -127,7 +131,7 @@ def _missing_keys() -> Iterator[set[str]]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str, without_connection: str = "") -> Iterator[None]:
     """Say why a backbone could not be had, and what would help."""
     import timm
     from huggingface_hub import errors
@@ -149,9 +153,10 @@ def _explained(name: str) -> Iterator[None]:
         elif any(
             isinstance(each, offline) or type(each).__module__.startswith(("http", "requests")) for each in causes
         ):
-            reason = (
-                f"Check the connection and try again. Without one, copy config.json and model.safetensors from {page} "
-                "into a folder and pass --backbone FOLDER, or train from scratch with --backbone compact."
+            reason = "Check the connection and try again. Without one, " + (
+                without_connection
+                or f"copy config.json and model.safetensors from {page} into a folder and pass --backbone FOLDER, "
+                "or train from scratch with --backbone compact."
             )
         else:
             reason = f"{type(error).__name__}: {error}"

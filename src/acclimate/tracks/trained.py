@@ -23,6 +23,7 @@ from acclimate.tracks.budget import Budget, Schedule, teachers_for
 from acclimate.tracks.extractors import PixelExtractor
 
 WIDE = 64
+NEW_HEAD_RATE = 2e-3
 CUSTOM = "custom"
 STUDENT_COST = 4.4  # of a step, relative to one of the compact network
 FIRST_STUDENT_WORK = 4  # in quick runs, of which a teacher takes one; any more goes to a second student
@@ -121,4 +122,9 @@ class FineTunedTrack(PixelTrack):
         return PhotoAugment(self.blueprint.image_size, enabled)
 
     def budget(self, effort: str, images: int, classes: int) -> Budget:
-        return Budget(Schedule(100, 200).scaled(WORK[effort]), 50, 5e-5, teachers=teachers_for(effort))
+        scale = min(max(1, (images / 1000) ** 0.5, classes / 30), 10) * WORK[effort]
+        # At a CNN's learning rate, a transformer would forget what it knows.
+        has_batch_norm = any(isinstance(each, nn.BatchNorm2d) for each in self.architecture.encoder().modules())
+        rate = 5e-4 if has_batch_norm else 2e-5
+        schedule = Schedule(100, 200).scaled(scale, unit=50)
+        return Budget(schedule, 50, rate, head_factor=NEW_HEAD_RATE / rate, teachers=teachers_for(effort))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from acclimate.nets.network import Network
 from acclimate.runtime.hardware import Hardware
 from acclimate.training.muon import Muon
 from acclimate.training.stages import Phase
@@ -25,15 +26,24 @@ class PhaseOptimiser:
         self.muon_learning_rate = torch.tensor(float(plan.muon_learning_rate), device=hardware.device)
         # The first convolution reads three channels, and is too narrow a matrix to orthogonalise.
         kernels = [p for p in self.parameters if plan.muon_learning_rate and p.ndim == 4 and p.shape[1] > 3]
+        self.head_learning_rate = self.learning_rate * plan.head_factor
+        networks = [each for module in phase.modules for each in module.modules() if isinstance(each, Network)]
+        heads = {id(p) for network in networks for p in network.head.parameters() if plan.head_factor != 1}
+        rest = [p for p in self.parameters if all(p is not kernel for kernel in kernels)]
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(
-                [p for p in self.parameters if all(p is not kernel for kernel in kernels)],
-                self.learning_rate,
+                group,
+                rate,
                 betas=(0.5, 0.999) if plan.kind == "adam" else (0.9, 0.999),
                 weight_decay=0.0 if plan.kind == "adam" else WEIGHT_DECAY,
                 fused=True,
                 capturable=hardware.device.type == "cuda",
             )
+            for group, rate in (
+                ([p for p in rest if id(p) not in heads], self.learning_rate),
+                ([p for p in rest if id(p) in heads], self.head_learning_rate),
+            )
+            if group
         ]
         if kernels:
             dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
@@ -44,6 +54,7 @@ class PhaseOptimiser:
         if self.plan.kind == "one-cycle" or self.plan.cycled:
             factor = one_cycle(progress)
             torch.mul(factor, self.plan.learning_rate, out=self.learning_rate)
+            torch.mul(self.learning_rate, self.plan.head_factor, out=self.head_learning_rate)
             torch.mul(factor, self.plan.muon_learning_rate, out=self.muon_learning_rate)
         for parameter in self.parameters:
             parameter.grad = None

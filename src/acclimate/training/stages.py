@@ -19,6 +19,7 @@ class Optimiser:
     # adam: Adam at a constant rate with betas (0.5, 0.999), as both papers use.
     kind: Literal["one-cycle", "adam"] = "one-cycle"
     muon_learning_rate: float = 0.0
+    head_factor: float = 1.0  # of the learning rate, for the networks' heads
     cycled: bool = False  # adam's rate rises and falls too
 
 
@@ -44,7 +45,6 @@ class Stage:
     after_step: Callable[[], None] | None = None
     finish: Callable[[], None] | None = None
     target_multiple: int = 1  # target rows in a batch, for each source row
-    job: Job | None = None  # whose data and augmentation it trains on, if not the method's own
 
 
 class Trainable(nn.Module):

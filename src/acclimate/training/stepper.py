@@ -16,7 +16,7 @@ EAGER_STEPS = 2  # before capture, so that optimiser state and library handles e
 
 class Stepper:
     def __init__(self, method: Trainable, stage: Stage) -> None:
-        job, device = stage.job or method.job, method.job.hardware.device
+        job, device = method.job, method.job.hardware.device
         self.job, self.stage, self.batch_size = job, stage, max(2, method.options.batch // job.team.world_size)
         self.optimisers = [PhaseOptimiser(phase, job.hardware) for phase in stage.phases]
         self.losses = [shared_losses(phase, job.team) for phase in stage.phases]

@@ -1,5 +1,6 @@
 """The stages of `auto`: each teacher learns the source and self-trains, and then each student follows."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 
@@ -7,15 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from acclimate.data import probe
-from acclimate.data.domains import Batch
+from acclimate.methods.auto.members import weights_by_agreement
 from acclimate.methods.auto.plan import AutoOptions, plan_for
 from acclimate.methods.base import register
 from acclimate.methods.curriculum import vote
 from acclimate.methods.self_training import SelfTraining
+from acclimate.nets.committee import Committee
 from acclimate.nets.network import Network
 from acclimate.tracks import Track
 from acclimate.training.job import Job
-from acclimate.training.stages import Losses, Phase, Stage
+from acclimate.training.stages import Phase, Stage
 
 SHIFT_SAMPLE = 1024
 # A student sees three target rows for each source row, and follows its teachers' labels for half of its steps.
@@ -35,13 +37,14 @@ class Auto(SelfTraining):
     name = "auto"
     defaults = AutoOptions()
     guarded = True
-    uses_crops = True
+    adapts_inputs = True
     options: AutoOptions
 
     def __init__(self, job: Job, options: AutoOptions) -> None:
-        adapts, self.plain_job = has_something_to_learn(job), job
-        track = job.track.centred(job.source, job.target, options.centring) if adapts and not job.start else job.track
-        super().__init__(job if track is job.track else replace(job, track=track), options)
+        adapts, track, source = has_something_to_learn(job), job.track, job.source
+        if adapts and not job.start:
+            track, source = track.aligned(source, job.target, options.centring)
+        super().__init__(job if track is job.track else replace(job, track=track, source=source), options)
         self.generation = 0  # how many students have begun
         self.adapts = adapts
         if not adapts:
@@ -51,10 +54,7 @@ class Auto(SelfTraining):
         self.warm_steps, self.steps = self.plan.warm_steps, self.plan.steps
         self.students = nn.ModuleList(track.for_students().new_network(job.classes) for _ in self.plan.student_steps)
         self.other_teachers = nn.ModuleList(self.job.new_network() for _ in range(self.plan.teachers - 1))
-        # A centred warm-up has seen the target's mean, so the unadapted network has to be trained apart from it.
-        self.anchor = self.unadapted
-        if self.job is not job:
-            self.unadapted = job.new_network()
+        self.anchor = copy.deepcopy(self.unadapted)  # the warm-up, which unlike `unadapted` knows the shift
         self._fixed_votes: dict[int, Tensor] = {}
 
     def stages(self) -> list[Stage]:
@@ -63,34 +63,35 @@ class Auto(SelfTraining):
         stages = self._teacher_stages(self.network, "")
         for number, teacher in enumerate(self._networks_of(0)[1:], 2):
             stages += self._teacher_stages(teacher, f", teacher {number}")
-        stages += [self._student_stage(generation) for generation in range(1, len(self.students) + 1)]
-        if self.unadapted is not self.anchor:
-            stages.append(replace(self._warm_up(self.unadapted, ", uncentred"), job=self.plain_job))
-        return stages
-
-    def _warm_up(self, network: Network, suffix: str) -> Stage:
-        def losses(batch: Batch) -> Losses:
-            return {"source": self.cross_entropy(network(batch.source.augmented).logits, batch.source.labels)}
-
-        phase = Phase(losses, [network], self.optimiser(share=1.0))
-        return Stage(f"Learning the source{suffix}", self.warm_steps, [phase], self.job.budget.round_steps)
+        return stages + [self._student_stage(generation) for generation in range(1, len(self.students) + 1)]
 
     def _teacher_stages(self, teacher: Network, suffix: str) -> list[Stage]:
-        def keep_as_anchor() -> None:
-            self.anchor.load_state_dict(teacher.state_dict())
+        def keep_warm_up() -> None:
+            for network in (self.anchor, self.unadapted):
+                network.load_state_dict(teacher.state_dict())
+            if not self.job.start:
+                self.job.track.unalign(self.unadapted)
 
-        phases = (
-            self.phases()
-            if teacher is self.network
-            else [Phase(partial(self.joint_losses, teacher), [teacher], self.optimiser())]
-        )
+        warm = Phase(partial(self.source_losses, network=teacher), [teacher], self.optimiser(share=1.0))
+        other = Phase(partial(self.joint_losses, teacher), [teacher], self.optimiser())
+        phases, rounds = self.phases() if teacher is self.network else [other], self.job.budget.round_steps
         return [
-            replace(self._warm_up(teacher, suffix), finish=keep_as_anchor),
-            Stage(f"Adapting{suffix}", self.steps, phases, self.job.budget.round_steps, partial(self.relabel, teacher)),
+            Stage(f"Learning the source{suffix}", self.warm_steps, [warm], rounds, finish=keep_warm_up),
+            Stage(f"Adapting{suffix}", self.steps, phases, rounds, partial(self.relabel, teacher)),
         ]
 
+    def relabel(self, network: Network, progress: float) -> None:
+        super().relabel(network, progress)
+        if isinstance(network, Committee) and isinstance(self.anchor, Committee) and not self.job.start:
+            pool = self.pseudo.pool
+            with torch.no_grad():
+                opinions = self.anchor.opinions(self.job.target.take(pool))
+            weights = weights_by_agreement(opinions, self.pseudo.labels[pool], self.job.classes, network.names_skill)
+            for each in (network, self.anchor):
+                each.head.weights.copy_(weights)
+
     def _student_stage(self, generation: int) -> Stage:
-        student = self.students[generation - 1]
+        (student,) = self._networks_of(generation)
         return Stage(
             "Teaching a student" if generation == 1 else "Teaching another student",
             self.plan.student_steps[generation - 1],

@@ -9,7 +9,7 @@ from acclimate.tracks.budget import Budget
 
 @dataclass(frozen=True)
 class AutoOptions(SelfTrainingOptions):
-    centring: float = 0.7  # the share of the target's mean that cached features are measured from
+    centring: float = 1.0  # the share of the estimated shift between cached features that is taken out
     student_steps: int | None = None  # of one student, in place of those that the effort buys
     teachers: int | None = None  # networks that self-train apart, and vote on the first student's labels
 

@@ -1,0 +1,58 @@
+"""The shift between two domains' frozen features, judged without target labels. Each argument is a sample of rows."""
+
+import torch
+from torch import Tensor
+
+from acclimate.data.prototypes import cosines
+
+# The size of shift, relative to the source's variance, at which half of an offset along the classes is put down to it.
+EVEN_ODDS_SHIFT = 0.15
+FEWEST_TO_TRUST = 8  # target images at which half of the estimate is used
+CLOSER = 0.6  # a zoom must leave no more than this share of the distance
+LEAST_GAIN = 1e-3
+
+
+def _offsets(prototypes: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """The target's mean less the source's: its part along the directions in which classes differ, and the rest."""
+    middle = prototypes.mean(0)
+    axes = torch.linalg.svd(prototypes - middle, full_matrices=False).Vh[: len(prototypes) - 1]
+    offset = target.mean(0) - middle
+    along = offset @ axes.T @ axes
+    return along, offset - along
+
+
+def shift_size(source: Tensor, prototypes: Tensor, target: Tensor) -> float:
+    """The squared offset that no mix of classes explains, less its sampling error, over the source's variance."""
+    unexplained = _offsets(prototypes, target)[1].square().sum() - target.var(0, correction=0).sum() / len(target)
+    return max(0.0, float(unexplained / (source - prototypes.mean(0)).square().sum(1).mean().clamp_min(1e-9)))
+
+
+def share_due_to_shift(size: float) -> float:
+    """An offset along the classes may be the shift, or a target with more of some classes. The larger the shift is in
+    other directions, the likelier the first."""
+    return size**2 / (size**2 + EVEN_ODDS_SHIFT**2)
+
+
+def trust_in(count: int) -> float:
+    return count / (count + FEWEST_TO_TRUST)
+
+
+def estimated_shift(prototypes: Tensor, target: Tensor, share: float) -> Tensor:
+    along, rest = _offsets(prototypes, target)
+    return trust_in(len(target)) * (rest + share * along)
+
+
+def distance(source: Tensor, target: Tensor) -> float:
+    """The squared distance between the means over the variances. Sampling error alone gives about 1 / rows."""
+    return float(
+        (source.mean(0) - target.mean(0)).square().sum() / (source.var(0) + target.var(0)).sum().clamp_min(1e-9)
+    )
+
+
+def crop_helps(prototypes: Tensor, whole: Tensor, cropped: Tensor) -> bool:
+    """Whether the target's images point more clearly at single classes. A central crop misses a subject off centre."""
+    before, after = (
+        cosines(rows - rows.mean(0), prototypes - prototypes.mean(0)).amax(1).mean()
+        for rows in (whole, whole + cropped)
+    )
+    return bool(after - before > LEAST_GAIN)

@@ -143,15 +143,18 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tasks", nargs="+", required=True, choices=[*TASKS, SKETCHED])
     parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS)
-    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--effort", default="quick")
+    parser.add_argument("--backbone", default="auto", help="the added terms need a single backbone")
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     print("| task | row | accuracy | seconds |\n|---|---|---|---|")
     for task in arguments.tasks:
-        case = load_case(task, arguments.data, Settings(effort=arguments.effort))
+        settings = Settings(effort=arguments.effort, backbone=arguments.backbone)
+        case = load_case(task, arguments.data, settings)
+        shared = case.data.arrays_for(settings)
         for row in arguments.rows:
             started, scores = time.monotonic(), []
-            name, arrays = ("auto", replace(case.arrays, crops=())) if row == "no-crops" else (row, case.arrays)
+            name, arrays = ("auto", replace(shared, crops=())) if row == "no-crops" else (row, shared)
             for seed in range(arguments.seeds):
                 method, _ = arrays.train(Settings(name, effort=arguments.effort, seed=seed))
                 predicted = method.job.infer(method.delivered(), method.job.target)[0].argmax(1).cpu().numpy()

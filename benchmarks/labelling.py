@@ -20,7 +20,10 @@ from acclimate.settings import Settings
 
 def trained(case: Case, rows: list[int], settings: Settings) -> tuple[Assessment, np.ndarray]:
     """The assessment, and which target images come out right, when these rows are labelled."""
-    arrays = replace(case.arrays, answers=RowLabels.of_answers({row: case.truth[row] for row in rows}, len(case.truth)))
+    arrays = replace(
+        case.data.arrays_for(settings),
+        answers=RowLabels.of_answers({row: case.truth[row] for row in rows}, len(case.truth)),
+    )
     method, _ = arrays.train(settings)
     assessment = assess(method)
     return assessment, method.job.infer(assessment.network, method.job.target)[0].argmax(1).cpu().numpy() == case.truth

@@ -36,10 +36,10 @@ def adapt_features(folder: Path) -> None:
     from acclimate.pipeline.train import TrainingData
     from acclimate.runtime.hardware import choose_hardware
     from acclimate.settings import Settings
-    from acclimate.tracks import frozen, pretrained, track_for
+    from acclimate.tracks import choice, pretrained, track_for
 
     source, target = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("source", "target"))
-    backbone, hardware = track_for(pretrained.describe(frozen.SMALL_DINO, 0, False, True)), choose_hardware()
+    backbone, hardware = track_for(pretrained.describe(choice.SMALL_DINO, 0, False, True)), choose_hardware()
     arrays = TrainingData(source, np.arange(len(source)) % CLASSES, target, list(range(CLASSES)), backbone, hardware)
     method, _ = arrays.train(Settings(effort="quick"))
     judged = assess(method)

@@ -56,13 +56,13 @@ def skada_rate(task: DecodedData) -> float:
         return len(ticks) <= WARM_STEPS + TIMED_STEPS
 
     train_skada(
-        compact_classifier(task), pixels(task.arrays.source), task.source_labels, pixels(task.target.pixels), go_on
+        compact_classifier(task), pixels(task.source.pixels), task.source_labels, pixels(task.target.pixels), go_on
     )
     return 2 * BATCH * TIMED_STEPS / (ticks[-1] - ticks[WARM_STEPS])
 
 
 def acclimate_rate(task: DecodedData) -> float:
-    method = task.arrays.new_method(PLAIN_DANN).train()
+    method = task.arrays_for(PLAIN_DANN).new_method(PLAIN_DANN).train()
     stepper = Stepper(method, method.stages()[-1])
     stepper.run(0, WARM_STEPS)
     started = time.monotonic()
@@ -94,7 +94,7 @@ def skada_best(source: ImageSet, target: ImageSet, scored: ImageSet, limit: floa
         labels, tests, truth = source.labels, target_rows, target.labels
         classifier = Classifier(nn.Sequential(nn.Linear(features.shape[1], 256), nn.ReLU()), 256, len(task.classes))
     else:
-        monitor, spent, classifier = Monitor(scored, task), 0.0, compact_classifier(task)
+        monitor, spent, classifier = Monitor(scored, task).reading_as(task.track), 0.0, compact_classifier(task)
         source_rows, target_rows, tests = map(
             pixels, (task.source.pixels, task.target.pixels, monitor.domain.rows.numpy())
         )
@@ -128,9 +128,11 @@ def acclimate_reaching(
             started = time.monotonic()
             task = LabelledSource(source).prepare(target, settings)
             started = started if photos else time.monotonic()
-            method, _ = task.arrays.train(settings)
+            method, _ = task.arrays_for(settings).train(settings)
             seconds = time.monotonic() - started
-            reached = 100 * Monitor(scored, task).score(method, method.delivered())["accuracy"]
+            reached = (
+                100 * Monitor(scored, task).reading_as(method.job.track).score(method, method.delivered())["accuracy"]
+            )
         if reached >= accuracy:
             break
     return reached, seconds, budget

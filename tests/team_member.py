@@ -30,7 +30,7 @@ team = current_group()
 
 settings = Settings(backbone=backbone, device="cpu")
 task = LabelledSource(open_images(source, "source")).prepare(open_images(source, "target"), settings)
-_ = task.arrays  # from here on, only the target is new
+task.arrays_for(settings)  # from here on, only the target is new
 images, blueprint = open_images(target, "target"), task.track.blueprint
 with patch.object(stream, "decode_chunk", side_effect=decode_chunk) as decoding:
     store = decode_to_store(images, blueprint.resize)
@@ -41,11 +41,11 @@ seen["pixels_alone"] = decode_chunk(images.names, blueprint.resize, images.readi
 counts = []
 task, extractor = replace(task, target=store), task.track.extractor
 with patch.object(extractor, "encode", side_effect=extractor.encode) as encoding:
-    seen["features"] = task.arrays.target.copy()
+    seen["features"] = extractor.rows(store, task.hardware, "").copy()
 seen["encoded"] = sum(len(call.args[0]) for call in encoding.call_args_list)
 seen["features_alone"] = extractor.module(as_images(torch.tensor(store.pixels))).numpy()
 
-method = task.arrays.new_method(settings)
+method = task.arrays_for(settings).new_method(settings)
 with method.network.register_forward_hook(lambda _, inputs, output: counts.append(len(output.logits))):
     method.before_round(0.0)
 seen["labelled"] = sum(counts)

@@ -14,8 +14,7 @@ from acclimate.data.domains import Labelled, as_images
 from acclimate.data.layouts import open_images
 from acclimate.data.survey import Survey
 from acclimate.settings import Augmentation, Settings
-from acclimate.tracks.choice import choose_blueprint
-from acclimate.tracks.frozen import BASE_DINO, SMALL_DINO
+from acclimate.tracks.choice import BASE_DINO, SMALL_DINO, choose_blueprint
 
 IMAGES = as_images(torch.from_numpy(shapes(32, shifted=True)[0]))
 KINDS = {
@@ -80,7 +79,9 @@ def test_small_textures_and_large_images_get_a_pretrained_backbone():
         (SMALL_DINO, 112),
         (SMALL_DINO, 168),
     ]
-    assert blueprint_for(large, "normal").backbone == BASE_DINO
+    for effort, first in (("normal", SMALL_DINO), ("best", BASE_DINO)):
+        members = blueprint_for(large, effort).members
+        assert [each.backbone for each in members] == [first, "siglip2-base-patch16-224", "resnet18.a1_in1k"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from helpers import command, rows_of, save_image, shapes, write_folders
+from helpers import DOCS, command, rows_of, save_image, shapes, write_folders, write_rows
 
 from acclimate.runtime import progress
 
@@ -143,3 +143,18 @@ def test_plain_progress_gives_the_time_left(capsys, monkeypatch):
     with progress.shown(), progress.bar("Work", 4) as advance:
         advance(1)
     assert capsys.readouterr().err.startswith("Work: 1 of 4, 0 s left\n")
+
+
+def test_the_guide_s_commands_run(cli, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, folder in (("labelled", data.source), ("unlabelled", data.target), ("new-photos", data.target)):
+        (tmp_path / name).symlink_to(folder)
+    for line in (line for line in (DOCS / "guide.md").read_text().splitlines() if line.startswith("acclimate ")):
+        if "--labels" in line:
+            write_rows(
+                review := tmp_path / "run/review.csv",
+                [row | {"label": row["path"].split("/")[1]} for row in rows_of(review)],
+            )
+        assert cli(*line.split()[1:], *["--config", data.brief] * (" adapt " in line)).code == 0, line
+    assert json.loads((tmp_path / "run-2/summary.json").read_text())["measured"]["count"] == 50
+    assert len(rows_of(tmp_path / "predictions.csv")) == 120 and (tmp_path / "model.onnx").exists()

@@ -3,25 +3,24 @@
 import numpy as np
 import pytest
 import torch
-from helpers import shapes
+from helpers import BRIEF, rows_of, shapes
 
 import acclimate
-from acclimate.data.domains import Sample, Unlabelled
+from acclimate.data.domains import Sample, Unlabelled, as_images
 from acclimate.data.layouts import open_images
 from acclimate.methods import registered
 from acclimate.methods.curriculum import vote
+from acclimate.nets.trunk import middle_of
 from acclimate.pipeline.sources import LabelledSource
 from acclimate.pipeline.train import TrainingData
 from acclimate.runtime.hardware import choose_hardware
-from acclimate.settings import Augmentation, Settings
-from acclimate.tracks import clarity, frozen, pretrained, track_for
-from acclimate.tracks.clarity import centring_helps
-from acclimate.tracks.extractors import middle_of
-from acclimate.tracks.frozen import FrozenTrack
+from acclimate.settings import Settings
+from acclimate.tracks import pretrained, shift, track_for
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 WIDTH = 96  # of the local backbone's features
 PROTOTYPES = torch.randn(12, WIDTH, generator=torch.Generator().manual_seed(0))
+SHIFT = 1.5 * PROTOTYPES[0] + torch.randn(WIDTH, generator=torch.Generator().manual_seed(5))
 
 
 def features_of(labels, shift=0.0, seed=0):
@@ -45,16 +44,24 @@ def accuracy(method, network, labels):
     return (method.job.infer(network, method.job.target)[0].argmax(1).cpu() == labels).float().mean()
 
 
-def test_centring_helps_a_shifted_target_but_not_one_of_a_single_class():
-    every = torch.arange(240) % 12
-    assert centring_helps(PROTOTYPES, features_of(every, PROTOTYPES[0]))
-    assert not centring_helps(PROTOTYPES, features_of(every * 0))
-    assert not centring_helps(PROTOTYPES[:2], features_of(every % 2, PROTOTYPES[0]))
+def shift_estimate(target, classes=12):
+    source = features_of(torch.arange(360) % classes, seed=1)
+    share = shift.share_due_to_shift(shift.shift_size(source, PROTOTYPES[:classes], target))
+    return shift.estimated_shift(PROTOTYPES[:classes], target, share)
+
+
+@pytest.mark.parametrize("classes", [2, 12])
+def test_a_shift_is_found_and_a_skewed_mix_of_classes_is_not_taken_for_one(classes):
+    every = torch.arange(240) % classes
+    assert (shift_estimate(features_of(every, SHIFT), classes) - SHIFT).norm() < 0.15 * SHIFT.norm()
+    assert shift_estimate(features_of(every * 0), classes).norm() < 0.15 * PROTOTYPES[0].norm()
+    alone = features_of(every[:1], SHIFT)  # one image must not be moved onto the source's mean
+    assert shift_estimate(alone, classes).norm() < 0.15 * (alone[0] - PROTOTYPES[:classes].mean(0)).norm()
 
 
 def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(arrays_with):
     labels = torch.arange(240) % 12
-    arrays = arrays_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    arrays = arrays_with(features_of(labels, SHIFT))
     plain, auto = (arrays.train(Settings(name, effort="quick"))[0] for name in ("source-only", "auto"))
     assert accuracy(plain, plain.delivered(), labels) < 0.3
     assert accuracy(auto, auto.delivered(), labels) > 0.9
@@ -63,7 +70,7 @@ def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(arrays_with):
 
 def test_only_the_best_effort_delivers_a_head_that_five_teachers_taught(arrays_with):
     labels = torch.arange(240) % 12
-    arrays = arrays_with(features_of(labels, 1.5 * PROTOTYPES[0]))
+    arrays = arrays_with(features_of(labels, SHIFT))
     assert not arrays.new_method(Settings(effort="normal")).students
     auto, _ = arrays.train(Settings(effort="best", options={"warm_steps": 50}))
     teachers, student = [auto.network, *auto.other_teachers], auto.delivered()
@@ -106,7 +113,7 @@ def test_training_draws_any_view_of_the_right_image_and_labelling_averages_them(
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_closer_views_teach_what_the_whole_images_hide(arrays_with, device):
+def test_crops_teach_what_the_whole_images_hide(arrays_with, device):
     labels = torch.arange(240) % 12
     whole = features_of(labels) - 0.9 * PROTOTYPES[labels] + 1  # the class is lost in the clutter
     crops = [features_of(labels, 1, seed) for seed in (2, 3)]
@@ -120,34 +127,15 @@ def test_a_view_that_misses_the_subject_is_left_out(arrays_with):
     labels = torch.arange(240) % 12
     telling = features_of(labels, 1, seed=2)
     blank = features_of(labels, 1, seed=3) - PROTOTYPES[labels]
-    assert [clarity.crop_helps(PROTOTYPES, features_of(labels, 1), crop) for crop in (blank, telling)] == [False, True]
+    assert [shift.crop_helps(PROTOTYPES, features_of(labels, 1), crop) for crop in (blank, telling)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("backbone", "settings", "counts", "views"),
-    [
-        (frozen.BASE_DINO, Settings(), (1200, 1000), 2),
-        (frozen.BASE_DINO, Settings(), (800, 2800), 1),
-        (frozen.BASE_DINO, Settings(), (3000, 3000), 0),
-        (frozen.SMALL_DINO, Settings(), (6000, 6000), 1),
-        (frozen.SMALL_DINO, Settings(effort="quick"), (100, 100), 0),
-        (frozen.BASE_DINO, Settings(image_size=112), (100, 100), 0),
-        (frozen.BASE_DINO, Settings(augment=Augmentation(crop=False)), (100, 100), 0),
-        (frozen.BASE_DINO, Settings(), (0, 100), 0),
-        ("resnet18.a1_in1k", Settings(), (100, 100), 0),
-    ],
-)
-def test_closer_views_stay_within_the_effort(backbone, settings, counts, views):
-    blueprint = pretrained.describe(backbone, settings.image_size, False, True)
-    assert len(FrozenTrack(blueprint, None, None).crop_shares(settings, *counts)) == views
-
-
-def test_only_auto_pays_for_closer_views_and_its_model_needs_none(local_backbone, monkeypatch, tmp_path):
-    monkeypatch.setitem(frozen.SPEEDS, str(local_backbone), 1)
-    monkeypatch.setattr(clarity, "LEAST_GAIN", -1)
+def test_only_auto_pays_for_crops_and_its_model_needs_none(local_backbone, monkeypatch, tmp_path):
+    monkeypatch.setattr(shift, "LEAST_GAIN", -1)
+    monkeypatch.setattr(shift, "CLOSER", 0)
     monkeypatch.setattr(pretrained, "DINO_SMALL_IMAGE_SIZE", 16)
     source, target = shapes(60), shapes(60, shifted=True)[0]
-    settings = Settings(backbone=str(local_backbone))
+    settings = Settings(backbone=str(local_backbone), effort="best")
     task = LabelledSource(open_images(source, "source")).prepare(open_images(target, "target"), settings)
     arrays = task.arrays_for(settings)
     assert len({each.tobytes() for each in (arrays.target, *arrays.crops)}) == 3
@@ -167,3 +155,21 @@ def test_every_method_but_the_baseline_gains_under_a_shift(name, arrays_with):
     plain, _ = arrays.train(Settings("source-only", options=options))
     gain = accuracy(method, method.delivered(), labels) - accuracy(plain, plain.delivered(), labels)
     assert gain == 0 if name == "source-only" else gain > 0.1
+
+
+@pytest.mark.parametrize("magnified", ["source", "target", None])
+def test_a_domain_is_zoomed_to_the_other_s_scale_and_the_model_keeps_the_zoom(
+    magnified, local_backbone, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(pretrained, "DINO_SMALL_IMAGE_SIZE", 16)
+    images = {name: shapes(96, seed=seed)[0] for seed, name in enumerate(("source", "target"))}
+    if magnified:
+        images[magnified] = middle_of(as_images(torch.tensor(images[magnified])), 0.5).clamp(0, 1).numpy()
+    settings = {**BRIEF, "backbone": local_backbone, "effort": "quick"}
+    model = acclimate.adapt((images["source"], shapes(96)[1]), images["target"], output=tmp_path, **settings)
+    assert model.blueprint.zoom == (0.5 if magnified == "source" else 1)
+    assert [row["label"] for row in rows_of(tmp_path / "predictions.csv")] == list(
+        acclimate.load(tmp_path).predict(images["target"])
+    )
+    plain = acclimate.adapt((images["source"], shapes(96)[1]), images["target"], method="source-only", **settings)
+    assert plain.blueprint.zoom == 1

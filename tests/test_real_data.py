@@ -5,11 +5,11 @@ import json
 import pytest
 from helpers import rows_of
 
+import acclimate
 from acclimate.data.layouts import open_images
 from acclimate.data.survey import Survey
 from acclimate.settings import Settings
-from acclimate.tracks.choice import choose_blueprint
-from acclimate.tracks.frozen import SMALL_DINO
+from acclimate.tracks.choice import SMALL_DINO, choose_blueprint
 
 
 @pytest.mark.parametrize("name", ["mnist", "usps", "svhn", "synsigns", "gtsrb", "cifar10", "leaves/lab"])
@@ -32,3 +32,11 @@ def test_adapt_predict_and_evaluate(real_data, cli, tmp_path, source, target, pr
     assert len(rows_of(prediction.out)) == count and "drifted" not in prediction.err
     result = json.loads(cli("evaluate", tmp_path, real_data / target, "--json").out)
     assert result["count"] == count and result["accuracy"] >= floor
+
+
+def test_the_default_on_a_shift_of_material(real_data, tmp_path):
+    source, target = (
+        open_images(real_data / "shifts/cracks" / name, "source").sample(150) for name in ("concrete", "brick")
+    )
+    model = acclimate.adapt(source, target, output=tmp_path, verbose=False)
+    assert len(model.summary["members"]) == 4 and acclimate.evaluate(tmp_path, target)["accuracy"] > 0.85

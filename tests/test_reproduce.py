@@ -51,7 +51,10 @@ def test_the_literal_row_is_table_5():
     )
 
 
-@pytest.mark.parametrize(("paper", "row", "published"), [("tripnet", "wbf", 12.5), ("collab", "collab", 37.5)])
+@pytest.mark.parametrize(
+    ("paper", "row", "published"),
+    [pytest.param("tripnet", "wbf", 12.5, marks=pytest.mark.long), ("collab", "collab", 37.5)],
+)
 def test_reproduce_reports_beside_the_paper_and_continues(cli, tmp_path, paper, row, published):
     for name, split, shifted in (("mnist", "train", False), ("usps", "train", True), ("usps", "test", True)):
         write_parquet(tmp_path / name / f"{split}.parquet", *shapes(12, shifted))

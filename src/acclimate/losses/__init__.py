@@ -1,6 +1,7 @@
 """Pure tensor functions, one for each equation. They import nothing else from Acclimate.
 
-Each returns a batch mean unless it says otherwise, and masks rather than branches, so it is safe in a CUDA graph.
+Each returns a scalar, the batch mean, unless it says otherwise. Each masks rather than branches, so it is safe in a
+CUDA graph.
 """
 
 from acclimate.losses.adversarial import confusion, discrimination, margin_disparity, reversal_ramp, reverse_gradient

@@ -1,4 +1,7 @@
-"""Losses between an encoder and an adversary. A discriminator's logit is positive for the source."""
+"""Losses between an encoder and an adversary. A discriminator's logit is positive for the source.
+
+A discriminator's logits are (N, 1). `margin_disparity` takes class logits, (N, classes).
+"""
 
 from typing import Literal
 

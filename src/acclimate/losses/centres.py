@@ -1,4 +1,7 @@
-"""Losses on class centres: TripNet's separability, and the clustering of Wu et al."""
+"""Losses on class centres: TripNet's separability, and the clustering of Wu et al.
+
+`features` is (N, width), `labels` and `mask` are (N,), and `centres` is (classes, width).
+"""
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +17,7 @@ def _members(labels: Tensor, classes: int, mask: Tensor | None = None) -> Tensor
 
 @full_precision
 def class_means(features: Tensor, labels: Tensor, classes: int, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Each class's mean feature (zero if it is absent) and its count."""
+    """Each class's mean feature (zero if it is absent) and its count: (classes, width) and (classes,)."""
     members = _members(labels, classes, mask).to(features.dtype)
     counts = members.sum(0)
     return members.T @ features / counts.clamp_min(1)[:, None], counts
@@ -39,7 +42,10 @@ def separability(features: Tensor, labels: Tensor, mask: Tensor, classes: int) -
 
 
 def accumulate_centres(centres: Tensor, features: Tensor, labels: Tensor, momentum: float) -> Tensor:
-    """Wu et al.'s Eq. 9, differentiable in the features. The centre of a class that the batch lacks stays put."""
+    """Wu et al.'s Eq. 9, differentiable in the features. The centre of a class that the batch lacks stays put.
+
+    Returns (classes, width).
+    """
     means, counts = class_means(features, labels, len(centres))
     return torch.where(counts[:, None] > 0, momentum * centres + (1 - momentum) * means, centres)
 

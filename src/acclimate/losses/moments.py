@@ -1,4 +1,4 @@
-"""Distances between the two domains' feature distributions."""
+"""Distances between the two domains' feature distributions. `source` is (N, width) and `target` is (M, width)."""
 
 import torch
 from torch import Tensor

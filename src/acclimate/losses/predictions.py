@@ -1,4 +1,4 @@
-"""Losses on class predictions. All take logits."""
+"""Losses on class predictions. All take logits, (N, classes). `labels`, `mask` and `values` are (N,)."""
 
 from typing import Literal
 

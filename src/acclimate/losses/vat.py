@@ -1,4 +1,7 @@
-"""Virtual adversarial training: Wu et al.'s Eq. 3, after Miyato et al. (2018)."""
+"""Virtual adversarial training: Wu et al.'s Eq. 3, after Miyato et al. (2018).
+
+`inputs` is (N, ...), and `predict` maps it to logits like `logits`, (N, classes).
+"""
 
 from collections.abc import Callable
 
@@ -18,7 +21,7 @@ def _unit(directions: Tensor) -> Tensor:
 
 
 def adversarial_direction(predict: Predict, inputs: Tensor, logits: Tensor, probe: float) -> Tensor:
-    """The unit direction in which each prediction changes fastest, from one power iteration."""
+    """The unit direction in which each prediction changes fastest, from one power iteration: (N, ...)."""
     nudge = (probe * _unit(torch.randn_like(inputs))).requires_grad_()
     (gradient,) = torch.autograd.grad(kl_divergence(logits, predict(inputs + nudge)), nudge)
     return _unit(gradient)

@@ -34,7 +34,8 @@ class SavedModel:
         if any((folder / name).exists() for name in (CONFIG, WEIGHTS)) and not _is_ours(folder):
             raise AcclimateError(f"{folder} holds a model that is not Acclimate's. Choose another path.")
         # A local backbone's place on this machine is nobody else's business.
-        blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name)
+        members = [replace(each, backbone=Path(each.backbone).name) for each in self.blueprint.members]
+        blueprint = replace(self.blueprint, backbone=Path(self.blueprint.backbone).name, members=members)
         save_tensors(folder / WEIGHTS, prefixed({"module": self.classifier, "profile": self.profile}))
         config = {"format_version": FORMAT_VERSION, "classes": self.classes, "reading": asdict(self.reading)}
         write_json(folder / CONFIG, config | asdict(blueprint))

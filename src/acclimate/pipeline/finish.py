@@ -96,7 +96,7 @@ def train_and_judge(
         "class_shares": dict(zip(map(str, data.classes), shares.round(5).tolist(), strict=True)),
     }
     if isinstance(assessment.network, Committee):
-        members = [*(member.backbone for member in model.blueprint.members), "class names"]
+        members = [*(Path(member.backbone).name for member in model.blueprint.members), "class names"]
         weights = assessment.network.head.weights.tolist()
         model.summary["members"] = {name: round(weight, 3) for name, weight in zip(members, weights, strict=True)}
     if monitor:

@@ -21,8 +21,8 @@ class SelfTrainingOptions(Options):
     pool: int = 4096  # target images labelled afresh each round; at least 16 a class
     first_share: float = 0.2
     last_share: float = 1.0
-    by_class: float = 0.5
-    neighbours: int = 10
+    by_class: float | None = None
+    neighbours: int | None = None
     anchor: float = 0.5
 
 
@@ -33,6 +33,8 @@ class SelfTraining(Method):
     def __init__(self, job: Job, options: SelfTrainingOptions) -> None:
         super().__init__(job, options)
         self.pseudo = PseudoLabels(job.target)
+        self.by_class = job.track.by_class if options.by_class is None else options.by_class
+        self.neighbours = job.track.neighbours if options.neighbours is None else options.neighbours
         self.pool_size = max(options.pool, min(16 * job.classes, 32_768))
 
     def before_round(self, progress: float) -> None:
@@ -44,11 +46,11 @@ class SelfTraining(Method):
         def votes(pool: Tensor) -> Tensor:
             anchor_logits, _ = job.infer(self.witness(), job.target, pool, averaged=True)
             logits, features = job.infer(network, job.target, pool, averaged=True)
-            return vote(logits, features, options.neighbours, anchor_logits, options.anchor)
+            return vote(logits, features, self.neighbours, anchor_logits, options.anchor)
 
         share = admitted_share(options.first_share, options.last_share, progress)
         others = 0 if job.start is None else SOURCE_FREE_FLOOR
-        self.pseudo.refresh(self.pool_size, votes, share, options.by_class, others)
+        self.pseudo.refresh(self.pool_size, votes, share, self.by_class, others)
 
     def trained(self) -> list[nn.Module]:
         # Without the source, the head is all that remembers what each class is.

@@ -48,6 +48,9 @@ class Track(ABC):
     input_scale: ClassVar[float]  # of a distance between its inputs, relative to the papers' pixels from -1 to 1
     # Whether `describe` tells classes apart across a shift. Edges and colours mostly measure the shift itself.
     describes_classes: ClassVar[bool]
+    # What self-training's options of these names default to.
+    neighbours: ClassVar[int] = 10
+    by_class: ClassVar[float] = 0.5
 
     @property
     @abstractmethod

@@ -21,7 +21,7 @@ from acclimate.tracks.frozen import FrozenTrack, present_prototypes, sample_of
 
 IMAGES_UP_TO = {"quick": 0, "normal": 7_500, "best": 50_000}  # that all members read; of more, they read a sample
 MOST_NAMES = 2000
-LOGIT_SPREAD = 1.3  # of a trained head, to which the names' scores are scaled
+LOGIT_SPREAD = 3.5  # of the names' scores. A head's is less, but it is far surer of its first class than of its second
 SHIFT_SAMPLE = 1024
 
 
@@ -66,7 +66,7 @@ class CommitteeTrack(FrozenTrack):
 
     def budget(self, effort: str, images: int, classes: int) -> Budget:
         """The members are each other's teachers, so there are no others."""
-        return replace(super().budget("normal", images, classes), teacher=None, teachers=1, student_steps=())
+        return super().budget("quick", images, classes)
 
     def _readers(self, inputs: TrackInputs) -> tuple[Self, Self]:
         for_source, for_target = super()._readers(inputs)

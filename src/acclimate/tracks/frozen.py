@@ -50,6 +50,9 @@ class FrozenTrack(Track):
     name = "pretrained"
     input_scale = 1.0
     describes_classes = True
+    # Frozen features also group images by background and style, where a wide vote would starve the rarer classes.
+    neighbours = 5
+    by_class = 0.8
 
     @classmethod
     def of(cls, blueprint: Blueprint, saved: Mapping[str, Tensor] | None) -> Self:

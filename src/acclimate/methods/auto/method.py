@@ -114,7 +114,7 @@ class Auto(SelfTraining):
 
     def _votes(self, generation: int, pool: Tensor) -> Tensor:
         outputs = (self.job.infer(each, self.job.target, pool, averaged=True) for each in self._networks_of(generation))
-        return torch.stack([vote(logits, features, self.options.neighbours) for logits, features in outputs]).sum(0)
+        return torch.stack([vote(logits, features, self.neighbours) for logits, features in outputs]).sum(0)
 
     def _begin(self, generation: int) -> None:
         self.generation = generation

@@ -59,6 +59,17 @@ def test_a_shift_is_found_and_a_skewed_mix_of_classes_is_not_taken_for_one(class
     assert shift_estimate(alone, classes).norm() < 0.15 * (alone[0] - PROTOTYPES[:classes].mean(0)).norm()
 
 
+def test_under_a_large_shift_a_target_of_mostly_one_class_is_not_split():
+    labels, skewed = torch.arange(200) % 2, (torch.arange(200) < 10).long()
+    centre, source = PROTOTYPES[:2].mean(0), features_of(labels, seed=1)
+    across = 2 * PROTOTYPES[5]
+    for truth, true_shift in ((skewed, across), (labels, across + 1.5 * (PROTOTYPES[0] - centre))):
+        target = features_of(truth, true_shift)
+        candidates = [shift.estimated_shift(PROTOTYPES[:2], target, along) for along in shift.ALONG_SHARES]
+        chosen = shift.least_splitting(source - centre, labels, target - centre, candidates)
+        assert (torch.cdist(target - chosen, PROTOTYPES[:2]).argmin(1) == truth).all()
+
+
 def test_auto_undoes_a_shift_that_draws_the_target_to_one_class(arrays_with):
     labels = torch.arange(240) % 12
     arrays = arrays_with(features_of(labels, SHIFT))

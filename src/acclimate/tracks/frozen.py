@@ -24,6 +24,7 @@ from acclimate.tracks.extractors import Extractor, FeatureExtractor, FrozenExtra
 
 WIDEST_HEAD = 512
 SAMPLE = 8192  # rows of a domain from which its means are taken
+SPLIT_SAMPLE = 2048
 ZOOM = 0.5
 ZOOM_SAMPLE = (32, 96)  # the fewest and the most images of each domain that show whether to zoom
 CROP_SHARES = {"quick": (), "normal": (0.5,), "best": (0.5, 0.7)}  # of each side, for the target
@@ -170,7 +171,12 @@ class FrozenTrack(Track):
             if member.blueprint.role != "tuned"
         ]
         share = shift.share_due_to_shift(sum(sizes) / len(sizes))
-        moved = strength * torch.cat([shift.estimated_shift(prototypes, part, share) for _, prototypes, part in parts])
+        candidates = [
+            torch.cat([shift.estimated_shift(prototypes, part, share * along) for _, prototypes, part in parts])
+            for along in shift.ALONG_SHARES
+        ]
+        ours, theirs = (each[:SPLIT_SAMPLE] - self.centre for each in (rows, theirs))
+        moved = strength * shift.least_splitting(ours, source.labels[: len(ours)].cpu(), theirs, candidates)
         return replace(self, centre=self.centre + moved, shift=moved), source.moved(moved)
 
     def unalign(self, network: Network) -> None:

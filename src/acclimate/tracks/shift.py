@@ -1,13 +1,21 @@
 """The shift between two domains' frozen features, judged without target labels. Each argument is a sample of rows."""
 
+from collections.abc import Sequence
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from acclimate.data import probe
+from acclimate.data.neighbours import nearest
 from acclimate.data.prototypes import cosines
 
 # The size of shift, relative to the source's variance, at which half of an offset along the classes is put down to it.
 EVEN_ODDS_SHIFT = 0.15
 FEWEST_TO_TRUST = 8  # target images at which half of the estimate is used
+# Taking less of the offset along the classes must part this many times fewer neighbours.
+ALONG_SHARES, HANDICAPS = (1.0, 0.5, 0.0), (1.0, 1.3, 1.7)
+NEIGHBOURS = 5
 CLOSER = 0.6  # a zoom must leave no more than this share of the distance
 LEAST_GAIN = 1e-3
 
@@ -40,6 +48,20 @@ def trust_in(count: int) -> float:
 def estimated_shift(prototypes: Tensor, target: Tensor, share: float) -> Tensor:
     along, rest = _offsets(prototypes, target)
     return trust_in(len(target)) * (rest + share * along)
+
+
+def least_splitting(source: Tensor, labels: Tensor, target: Tensor, shifts: Sequence[Tensor]) -> Tensor:
+    """Of the shifts that take all, half and none of the offset along the classes, the one that splits clusters least.
+
+    Taking a target of mostly one class for a shift drives a boundary through that class, between close neighbours.
+    Both domains are measured from the source's centre.
+    """
+    neighbours = nearest(target, NEIGHBOURS + 1)
+    moved = F.normalize(torch.cat([target - each for each in shifts]))
+    scores = probe.transferred_scores(F.normalize(source), labels, int(labels.max()) + 1, moved)
+    predicted = scores.argmax(1).view(len(shifts), -1)
+    parted = (predicted[:, neighbours] != predicted[..., None]).float().mean((1, 2))
+    return shifts[int(((parted + 0.01) * torch.tensor(HANDICAPS)).argmin())]
 
 
 def distance(source: Tensor, target: Tensor) -> float:

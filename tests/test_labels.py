@@ -196,6 +196,7 @@ def test_whole_numbers_with_a_decimal_zero(tmp_path):
         ("path,label\n0.png,cat\n1.png,dog\n2.png,cat|dog", "lists several"),
         ("path,label\n0.png,\"['cat', 'dog']\"", "lists several"),
         ("path,cat,dog\n0.png,1,0\n1.png,1,1", "line 3.*cat, dog"),
+        ("path,cat,dog\n0.png,1,0\n1.png,#N/A,1\n2.png,0,1", "line 3.*N/A"),
         ("0001,cat\n0002,dog", "column named path"),
     ],
 )
@@ -211,6 +212,10 @@ def test_a_table_that_contradicts_itself_is_refused(tmp_path, text, cause):
 def test_a_guess_is_announced(tmp_path, warned, text, remark):
     labels_from(tmp_path, text)
     assert remark in warned()
+
+
+def test_a_mistyped_split_is_named(tmp_path, warned):
+    assert labels_from(tmp_path, "path,label,split\n0.png,a,train\n1.png,b,trian") == ["a"] and "trian" in warned()
 
 
 def test_images_that_the_metadata_lacks_are_named(tmp_path, warned):

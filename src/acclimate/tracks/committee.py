@@ -17,7 +17,7 @@ from acclimate.tracks.base import Extracted, Track, TrackInputs
 from acclimate.tracks.blueprint import Blueprint
 from acclimate.tracks.budget import Budget
 from acclimate.tracks.extractors import CommitteeExtractor, Extractor, FrozenExtractor, weights_under
-from acclimate.tracks.frozen import FrozenTrack, present_prototypes, sample_of
+from acclimate.tracks.frozen import CENTRE, FrozenTrack, present_prototypes, sample_of
 
 IMAGES_UP_TO = {"quick": 0, "normal": 7_500, "best": 50_000}  # that all members read; of more, they read a sample
 MOST_NAMES = 2000
@@ -40,7 +40,8 @@ class CommitteeTrack(FrozenTrack):
             return FrozenExtractor.around((published if saved is None else pretrained.empty_trunk)(each), each)
 
         extractor = CommitteeExtractor([member(*each) for each in enumerate(blueprint.members)])
-        return cls(blueprint, extractor, torch.zeros(extractor.width)).with_members(extractor.members)
+        centre = saved[CENTRE] if saved else torch.zeros(extractor.width)
+        return cls(blueprint, extractor, centre).with_members(extractor.members)
 
     @property
     def members(self) -> list[FrozenExtractor]:

@@ -23,6 +23,7 @@ from acclimate.tracks.budget import Budget, Schedule, teachers_for
 from acclimate.tracks.extractors import Extractor, FeatureExtractor, FrozenExtractor, weights_under
 
 WIDEST_HEAD = 512
+CENTRE = "network.encoder.centre"  # among a saved model's weights
 SAMPLE = 8192  # rows of a domain from which its means are taken
 SPLIT_SAMPLE = 2048
 ZOOM = 0.5
@@ -58,13 +59,11 @@ class FrozenTrack(Track):
     @classmethod
     def of(cls, blueprint: Blueprint, saved: Mapping[str, Tensor] | None) -> Self:
         if saved:
-            extractor = FrozenExtractor(
-                blueprint, weights_under("prefix.", saved), len(saved["network.encoder.centre"])
-            )
+            extractor = FrozenExtractor(blueprint, weights_under("prefix.", saved), len(saved[CENTRE]))
         else:
             build = pretrained.pretrained_trunk if saved is None else pretrained.empty_trunk
             extractor = FrozenExtractor.around(build(blueprint), blueprint)
-        return cls(blueprint, extractor, torch.zeros(extractor.width))
+        return cls(blueprint, extractor, saved[CENTRE] if saved else torch.zeros(extractor.width))
 
     @property
     def members(self) -> list[FrozenExtractor]:

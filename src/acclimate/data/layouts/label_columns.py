@@ -9,7 +9,7 @@ from acclimate.data.classes import WHOLE_NUMBER, Label, as_label
 from acclimate.data.tables import LABEL_COLUMNS, Table, find_column
 from acclimate.errors import AcclimateError, some_of
 
-FLAGS = {"0": False, "0.0": False, "false": False, "": False, "none": False, "1": True, "1.0": True, "true": True}
+WORD_FLAGS = {"false": False, "true": True, "": False, "none": False}
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,20 @@ def without_decimal_zeros(labels: list[Label | None]) -> list[Label | None]:
     return [whole.get(label, label) for label in labels]
 
 
+def _flag(cell: Any) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell))
+    except (ValueError, TypeError):
+        return WORD_FLAGS.get(str(cell).lower())
+
+
 def _one_hot(table: Table, others: list[int], origin: object) -> TableLabels | None:
-    flags = {index: [FLAGS.get(str(cell).lower()) for cell in table.column(index)] for index in others}
+    flags = {index: list(map(_flag, table.column(index))) for index in others}
+    if len(others) > 1 and all(2 * column.count(None) < len(column) for column in flags.values()):
+        for index, column in flags.items():
+            if None in column:
+                line = list(table.rows)[column.index(None)]
+                raise AcclimateError(f"{origin}, line {line}: {table.rows[line][index]!r} stands among 0s and 1s.")
     flags = {index: column for index, column in flags.items() if None not in column}
     marked = [
         [index for index, flag in zip(flags, row, strict=True) if flag] for row in zip(*flags.values(), strict=True)

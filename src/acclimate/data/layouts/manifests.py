@@ -81,6 +81,8 @@ def _splits_in(table: Table, origin: str) -> tuple[int | None, list[str | None]]
         if (column := find_column(table.header, [name], origin)) is not None:
             splits = {cell: split_in(str(cell)) for cell in map(str, table.column(column))}
             if any(splits.values()):
+                if odd := [repr(cell) for cell, split in splits.items() if not split]:
+                    warn(f"{origin}: rows whose {name} is {some_of(odd)} belong to none of train, val and test.")
                 return column, [splits[str(cell)] or (str(cell) if cell else None) for cell in table.column(column)]
     return None, [None] * len(table.rows)
 

@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from acclimate.data import probe
 from acclimate.data.neighbours import nearest
 from acclimate.data.prototypes import cosines
 
 # The size of shift, relative to the source's variance, at which half of an offset along the classes is put down to it.
 EVEN_ODDS_SHIFT = 0.15
 FEWEST_TO_TRUST = 8  # target images at which half of the estimate is used
-# Taking less of the offset along the classes must part this many times fewer neighbours.
-ALONG_SHARES, HANDICAPS = (1.0, 0.5, 0.0), (1.0, 1.3, 1.7)
+# Taking less of the offset along the classes, or last no offset at all, must part this many times fewer neighbours.
+ALONG_SHARES, HANDICAPS = (1.0, 0.5, 0.0), (1.0, 1.3, 1.7, 2.0)
+PENALTY = 0.04
 NEIGHBOURS = 5
 CLOSER = 0.6  # a zoom must leave no more than this share of the distance
 LEAST_GAIN = 1e-3
@@ -51,15 +51,18 @@ def estimated_shift(prototypes: Tensor, target: Tensor, share: float) -> Tensor:
 
 
 def least_splitting(source: Tensor, labels: Tensor, target: Tensor, shifts: Sequence[Tensor]) -> Tensor:
-    """Of the shifts that take all, half and none of the offset along the classes, the one that splits clusters least.
+    """Of an estimated shift for each of `ALONG_SHARES`, and none at all, the one that splits clusters least.
 
     Taking a target of mostly one class for a shift drives a boundary through that class, between close neighbours.
     Both domains are measured from the source's centre.
     """
-    neighbours = nearest(target, NEIGHBOURS + 1)
-    moved = F.normalize(torch.cat([target - each for each in shifts]))
-    scores = probe.transferred_scores(F.normalize(source), labels, int(labels.max()) + 1, moved)
-    predicted = scores.argmax(1).view(len(shifts), -1)
+    shifts, neighbours = [*shifts, torch.zeros(target.shape[1])], nearest(target, NEIGHBOURS + 1)
+    members = F.one_hot(labels).float()
+    weights, unit = (members / members.sum(0).clamp_min(1)).mean(1, keepdim=True), F.normalize(source)
+    # A ridge regression with balanced classes stands in for the head that is about to be trained.
+    gram = unit.T @ (weights * unit) + PENALTY / max(4, members.shape[1]) * torch.eye(unit.shape[1])
+    classifier = torch.linalg.solve(gram, unit.T @ (weights * (members - 1 / members.shape[1])))
+    predicted = torch.stack([((target - each) @ classifier).argmax(1) for each in shifts])
     parted = (predicted[:, neighbours] != predicted[..., None]).float().mean((1, 2))
     return shifts[int(((parted + 0.01) * torch.tensor(HANDICAPS)).argmin())]
 

@@ -37,8 +37,8 @@ class Fit:
 FITTED_TRACKS = ("pretrained", "from scratch")
 # (cached features?, adapted?) -> fit
 FITS = {
-    (True, True): Fit(slope=0.64, bend=1.21, below=0.3, above=0.5),
-    (True, False): Fit(slope=0.44, bend=1.57, below=0.3, above=0.5),
+    (True, True): Fit(slope=0.66, bend=1.58, below=0.53, above=0.95),
+    (True, False): Fit(slope=0.33, bend=1.25, below=0.33, above=0.6),
     (False, True): Fit(slope=0.63, bend=1.68, below=1.16, above=0.5),
     (False, False): Fit(slope=0.39, bend=1.07, below=0.51, above=0.5),
 }

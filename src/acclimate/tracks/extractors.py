@@ -150,7 +150,8 @@ class FrozenExtractor(FeatureExtractor):
             encoded = dict(zip(new, self.encode(pixels[list(new.values())], hardware), strict=True))
             self._caches[hardware].put(encoded)
             features |= encoded
-        return torch.from_numpy(np.stack([features[image] for image in images])).to(hardware.device)
+        # Rounded as `rows` are, so that a near-tie falls the same way in a run's predictions and in later ones.
+        return torch.from_numpy(np.stack([features[image] for image in images])).half().float().to(hardware.device)
 
     def encode(self, pixels: np.ndarray, hardware: Hardware) -> np.ndarray:
         if hardware not in self._for_inference:  # weights cast to bfloat16 once are a fifth faster than autocast
